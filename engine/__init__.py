@@ -1,0 +1,22 @@
+"""Pixels to diagnosis."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from engine.errors import BundleError, PictureError, TeascoutError
+
+if TYPE_CHECKING:
+    from engine.diagnoser import Diagnoser
+    from engine.verdicts import Diagnosis, Tile
+    from engine.visushrink import denoise
+
+__all__ = ["BundleError", "Diagnoser", "Diagnosis", "PictureError", "TeascoutError", "Tile", "denoise"]
+
+# Imported on first use: numba and ONNX Runtime take most of a second, and `edge --help` needs neither.
+_HOMES = {"Diagnoser": "diagnoser", "Diagnosis": "verdicts", "Tile": "verdicts", "denoise": "visushrink"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'engine' has no attribute {name!r}")
+    return getattr(import_module(f"engine.{_HOMES[name]}"), name)

@@ -1,0 +1,88 @@
+"""Labelled photos in class folders."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.errors import DataError
+from engine.folders import find_pictures, visible_entries
+from engine.leaf_boxes import LeafBox, read_leaf_boxes
+from engine.verdicts import HEALTHY, NOT_TEA
+
+SPLIT_FOLDERS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+VALIDATION_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Sample:
+    path: Path
+    label: str
+    leaves: tuple[LeafBox, ...] = ()
+
+
+@dataclass(frozen=True)
+class Dataset:
+    train: tuple[Sample, ...]
+    val: tuple[Sample, ...]
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(sorted({sample.label for sample in self.train}))
+
+    def counts(self) -> dict[str, dict[str, int]]:
+        train, val = (Counter(sample.label for sample in part) for part in (self.train, self.val))
+        return {label: {"train": train[label], "val": val[label]} for label in sorted(train | val)}
+
+
+def read_dataset(roots: Sequence[Path]) -> Dataset:
+    """Pool folders laid out as ROOT/CLASS or ROOT/{train,val}/CLASS. A `test` folder is never read."""
+    spellings = {_class_key(label): label for label in (HEALTHY, NOT_TEA)}
+    train: list[Sample] = []
+    val: list[Sample] = []
+    for root in roots:
+        splits, boxes = _split_folders(root), read_leaf_boxes(root)
+        for samples in _classes(splits["train"], spellings, boxes):
+            # Bursts of one leaf have neighbouring names, so the end of the list leaks less than a random share.
+            kept = len(samples) - (0 if "val" in splits else round(VALIDATION_SHARE * len(samples)))
+            train += samples[:kept]
+            val += samples[kept:]
+        if "val" in splits:
+            val += [sample for samples in _classes(splits["val"], spellings, boxes) for sample in samples]
+    return Dataset(tuple(train), tuple(val))
+
+
+def _split_folders(root: Path) -> dict[str, Path]:
+    if not root.is_dir():
+        raise DataError(f"{root}: no such folder; give one that holds a folder of photos for each class")
+    splits: dict[str, Path] = {}
+    for entry in visible_entries(root):
+        split = SPLIT_FOLDERS.get(entry.name.casefold())
+        if split and entry.is_dir():
+            if split in splits:
+                raise DataError(f"{root}: both {splits[split].name} and {entry.name} are its {split} part; merge them")
+            splits[split] = root / entry.name
+    if splits and "train" not in splits:
+        raise DataError(f"{root}: has {' and '.join(splits)} but no train folder; put the class folders in train/")
+    return splits or {"train": root}
+
+
+def _classes(split: Path, spellings: dict[str, str], boxes: dict[Path, tuple[LeafBox, ...]]) -> Iterator[list[Sample]]:
+    folders = [entry.name for entry in visible_entries(split) if entry.is_dir()]
+    if not folders:
+        raise DataError(f"{split}: no class folders; sort the photos into a folder for each class, such as healthy/")
+    for name in folders:
+        label = spellings.setdefault(_class_key(name), unicodedata.normalize("NFC", name).strip())
+        samples = []
+        for found in find_pictures(split / name):
+            if isinstance(found, DataError):
+                raise found
+            samples.append(Sample(found, label, boxes.get(found, ())))
+        yield samples
+
+
+def _class_key(name: str) -> str:
+    """`Leaf Rust` and `leaf_rust` are one class, and so are the two ways that systems spell an accent."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name).casefold()).strip()

@@ -1,0 +1,102 @@
+"""A picture in, a diagnosis out."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from engine.bundle import Bundle
+from engine.cores import usable_cores
+from engine.errors import TeascoutError
+from engine.pictures import Picture
+from engine.quality import find_fault
+from engine.runners.cpu import CpuRunner
+from engine.tiling import Box, Tiles, tile_boxes
+from engine.verdicts import Diagnosis, Tile, judge_tile
+from engine.visushrink import check_image
+
+
+@dataclass(frozen=True)
+class Views:
+    """A picture made ready for the network. `batch` has one input for each box that is `usable`."""
+
+    boxes: list[Box]
+    usable: list[bool]
+    batch: np.ndarray
+
+
+class Diagnoser:
+    """Runs a bundle, or the starter for None. Safe to call from several threads; results are the caller's to keep."""
+
+    def __init__(self, model: str | Path | Bundle | None = None) -> None:
+        self.bundle = model if isinstance(model, Bundle) else Bundle.load(model)
+        self.runner = CpuRunner(self.bundle.network)
+        self._pool = ThreadPoolExecutor(usable_cores(), "tile")
+        self._closed = False
+        # Load or compile the kernels now, and not inside the first frame's latency.
+        preprocessing = self.bundle.preprocessing
+        preprocessing.batch_of([preprocessing.resize(np.zeros((1, 1, 3), np.uint8))])
+
+    def diagnose(self, frame: np.ndarray, tiles: Tiles = 1) -> Diagnosis:
+        """Diagnose a uint8 BGR frame as one view, as `"auto"` tiles or as a `(columns, rows)` grid."""
+        check_image(frame)
+        return self.judge(self.prepare(Picture.from_frame(frame), tiles))
+
+    def diagnose_file(self, path: str | Path, tiles: Tiles = 1) -> Diagnosis:
+        """Diagnose a photo as `edge diagnose` does. Raises PictureError for a file that cannot be read whole."""
+        picture = self.bundle.preprocessing.read(Path(path), tiles)
+        return self.judge(self.prepare(picture, 1 if tiles == "auto" else tiles))
+
+    def prepare(self, picture: Picture, tiles: Tiles) -> Views:
+        """The first half of `diagnose`. One thread can prepare a frame while another judges the one before."""
+        self._check_open()
+        preprocessing = self.bundle.preprocessing
+        boxes = tile_boxes(picture.width, picture.height, tiles)
+        batch = preprocessing.new_batch(len(boxes))
+
+        def prepare_tile(box: Box, planes: np.ndarray) -> bool:
+            view = preprocessing.resize(_crop(picture, box))
+            if find_fault(view):
+                return False
+            preprocessing.denoise_into(view, planes)
+            return True
+
+        usable = list((self._pool.map if len(boxes) > 1 else map)(prepare_tile, boxes, batch))
+        return Views(boxes, usable, batch if all(usable) else batch[usable])
+
+    def judge(self, views: Views) -> Diagnosis:
+        """The second half of `diagnose`: all of a frame's usable tiles go through the network as one batch."""
+        self._check_open()
+        logits = iter(self.runner.run(views.batch).logits if len(views.batch) else ())
+        labels, calibration = self.bundle.labels, self.bundle.calibration
+        return Diagnosis.from_tiles(
+            [
+                judge_tile(box, next(logits), labels, calibration) if usable else Tile(box, "unusable", None, None)
+                for box, usable in zip(views.boxes, views.usable, strict=True)
+            ]
+        )
+
+    def close(self) -> None:
+        self._closed = True
+        self._pool.shutdown()
+        self.runner.close()
+
+    def __enter__(self) -> "Diagnoser":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise TeascoutError("this Diagnoser is closed; make a new one")
+
+
+def _crop(picture: Picture, box: Box) -> np.ndarray:
+    """`box` is in the original's pixels, and a large JPEG may have been decoded smaller."""
+    rows, columns = picture.pixels.shape[:2]
+    top, bottom = box.y * rows // picture.height, math.ceil((box.y + box.height) * rows / picture.height)
+    left, right = box.x * columns // picture.width, math.ceil((box.x + box.width) * columns / picture.width)
+    return picture.pixels[top:bottom, left:right]

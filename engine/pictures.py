@@ -1,0 +1,121 @@
+"""The one reader of picture files, for training and the node alike."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import BinaryIO
+
+import cv2
+import numpy as np
+import pillow_heif
+import simplejpeg
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from engine.errors import PictureError
+
+MAX_PIXELS = 250_000_000
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF", "BMP", "GIF")
+MAX_STRAY_SHARE = 0.02  # of a JPEG's bytes
+# EXIF orientation: whether to transpose, then cv2.flip's code.
+UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
+
+pillow_heif.register_heif_opener()
+# Pillow's own limit would refuse a 200-megapixel phone photo. Past ours we raise, so its warning adds nothing.
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+warnings.filterwarnings("ignore", f".*exceeds limit of {MAX_PIXELS} pixels", Image.DecompressionBombWarning)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Upright BGR pixels. `width` and `height` are the original's, which `pixels` may be a reduction of."""
+
+    pixels: np.ndarray
+    width: int
+    height: int
+    taken: datetime | None = None
+
+    @classmethod
+    def from_frame(cls, frame: np.ndarray, taken: datetime | None = None) -> "Picture":
+        return cls(frame, frame.shape[1], frame.shape[0], taken)
+
+
+def read_picture(path: Path, min_side: int | None = None) -> Picture:
+    """Decode a file whole, or refuse it by name.
+
+    With `min_side`, a large JPEG is decoded at 1/2, 1/4 or 1/8 scale as long as both sides keep that many pixels.
+    """
+    try:
+        if not path.is_file():
+            raise PictureError(f"{path}: no such file")
+        if path.stat().st_size == 0:
+            raise PictureError(f"{path}: the file is empty; copy it again")
+        with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            if image.mode in ("F", "I"):  # nothing says which value is white
+                raise PictureError(f"{path}: has 32-bit or signed pixels; save it with 8 or 16 bits")
+            return _decode(image, file, min_side)
+    except Image.DecompressionBombError:
+        raise PictureError(f"{path}: larger than {MAX_PIXELS // 10**6} megapixels; scale it down or split it") from None
+    except UnidentifiedImageError:
+        raise PictureError(f"{path}: not a picture, or its header is damaged; use {', '.join(FORMATS)}") from None
+    except PermissionError:
+        raise PictureError(f"{path}: no permission to read it") from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:  # each decoder has its own
+        cause = " ".join(str(error).split())
+        raise PictureError(f"{path}: truncated or damaged ({cause}); copy it again") from error
+
+
+def _decode(image: Image.Image, file: BinaryIO, min_side: int | None) -> Picture:
+    pixels = None
+    if image.format in ("JPEG", "MPO"):
+        file.seek(0)
+        pixels = _decode_jpeg(file.read(), image.size, min_side)
+    if pixels is None or image.mode == "CMYK":
+        pixels = _to_bgr(image)
+    # Only after decoding: Pillow turns a TIFF upright by itself as it loads, and drops the tag.
+    exif, (width, height) = image.getexif(), image.size
+    transpose, flip = UPRIGHT.get(exif.get(ExifTags.Base.Orientation, 1), (False, None))
+    if transpose:
+        pixels, width, height = cv2.transpose(pixels), height, width
+    if flip is not None:
+        pixels = cv2.flip(pixels, flip)
+    return Picture(pixels, width, height, _time_taken(exif))
+
+
+def _decode_jpeg(encoded: bytes, size: tuple[int, int], min_side: int | None) -> np.ndarray | None:
+    """Through libjpeg-turbo in strict mode, because Pillow paints the missing part of a cut JPEG grey.
+
+    None for a file that is whole as far as can be told but breaks the standard, which is left to Pillow.
+    """
+    factor = next((factor for factor in (8, 4, 2) if min_side and min(size) >= factor * min_side), 1)
+    width, height = (-(-side // factor) for side in size)
+    try:
+        return simplejpeg.decode_jpeg(encoded, "BGR", min_width=width, min_height=height)
+    except ValueError as error:
+        # Webcams pad their frames by a few bytes. Many left over mean that the decoder lost its place.
+        stray = re.search(r"(\d+) extraneous bytes", str(error))
+        if int(stray[1]) > MAX_STRAY_SHARE * len(encoded) if stray else re.search("Corrupt|Premature", str(error)):
+            raise
+        return None
+
+
+def _to_bgr(image: Image.Image) -> np.ndarray:
+    if image.mode.startswith("I;16"):  # Pillow's own conversion clips at 255 instead of scaling
+        return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2BGR)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return cv2.cvtColor(np.asarray(image.convert("RGB")), cv2.COLOR_RGB2BGR)
+
+
+def _time_taken(exif: Image.Exif) -> datetime | None:
+    details = exif.get_ifd(ExifTags.IFD.Exif)
+    stamp, offset = details.get(ExifTags.Base.DateTimeOriginal), details.get(ExifTags.Base.OffsetTimeOriginal)
+    for text, layout in ((f"{stamp}{offset}", "%Y:%m:%d %H:%M:%S%z"), (f"{stamp}", "%Y:%m:%d %H:%M:%S")):
+        try:
+            return datetime.strptime(text.replace("\0", ""), layout).astimezone(timezone.utc)
+        except (ValueError, OverflowError):
+            continue  # cameras write blanks and zeros for a time or zone that they do not know
+    return None

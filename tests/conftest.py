@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import cv2
+import pytest
+from hypothesis import settings
+
+from engine import Diagnoser
+from engine.bundle import Bundle
+from engine.drawing import draw_canopy
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("TEASCOUT_DATA"):
+        pytest.skip("needs the real photos: set TEASCOUT_DATA")
+    return Path(os.environ["TEASCOUT_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def canopy():
+    picture = draw_canopy(640, 480, seed=11, spotted_from_x=320)
+    picture.flags.writeable = False
+    return picture
+
+
+@pytest.fixture(scope="session")
+def starter():
+    return Bundle.load()
+
+
+@pytest.fixture(scope="session")
+def diagnoser(starter):
+    with Diagnoser(starter) as opened:
+        yield opened
+
+
+@pytest.fixture
+def photos(tmp_path, canopy):
+    folder = tmp_path / "photos"
+    folder.mkdir()
+    for index in range(5):
+        cv2.imwrite(str(folder / f"IMG_{index}.jpg"), canopy[:, 40 * index : 40 * index + 480])
+    return folder

@@ -1,0 +1,58 @@
+import pytest
+
+from engine.datasets import read_dataset
+from engine.errors import DataError
+from engine.folders import find_pictures
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    return root
+
+
+def test_pictures_are_found_in_natural_order_without_hidden_ones(tmp_path):
+    hidden = ("._IMG_2.JPG", ".thumbnails/a.jpg", "__MACOSX/b.jpg", "notes.txt")
+    touch(tmp_path, "IMG_10.jpg", "IMG_2.JPG", "row/茶.HEIC", *hidden)
+    (tmp_path / "row" / "loop").symlink_to(tmp_path)
+    found = [str(path.relative_to(tmp_path)) for path in find_pictures(tmp_path)]
+    assert found == ["IMG_2.JPG", "IMG_10.jpg", "row/茶.HEIC"]
+
+
+def test_nesting_past_the_limit_is_reported_and_the_rest_go_on(tmp_path):
+    too_deep, photo = find_pictures(touch(tmp_path, "a/" * 66 + "x.jpg", "b.jpg"))
+    assert "64 folders deep" in str(too_deep)
+    assert photo.name == "b.jpg"
+
+
+def test_sets_are_pooled_by_class_and_test_is_left_alone(tmp_path):
+    first = touch(
+        tmp_path / "a", "Train/Healthy/1.jpg", "Train/Leaf Rust/1.jpg", "valid/leaf_rust/1.jpg", "test/x/1.jpg"
+    )
+    second = touch(tmp_path / "b", "train/Not Tea/1.jpg", "train/LEAF RUST/1.jpg", "val/healthy/1.jpg")
+    assert read_dataset([first, second]).counts() == {
+        "Leaf Rust": {"train": 2, "val": 1},
+        "healthy": {"train": 1, "val": 1},
+        "not_tea": {"train": 1, "val": 0},
+    }
+
+
+def test_without_splits_the_last_fifth_validates(tmp_path):
+    dataset = read_dataset([touch(tmp_path, *(f"茶饼病/{number}.jpg" for number in range(1, 11)))])
+    assert [sample.path.name for sample in dataset.val] == ["9.jpg", "10.jpg"]
+    assert (len(dataset.train), dataset.labels) == (8, ("茶饼病",))
+
+
+@pytest.mark.parametrize(
+    ("names", "reason"),
+    [
+        ((), "no such folder"),
+        (("1.jpg",), "no class folders"),
+        (("val/rust/1.jpg",), "no train folder"),
+        (("train/rust/1.jpg", "val/rust/1.jpg", "valid/rust/1.jpg"), "both val and valid"),
+    ],
+)
+def test_unusable_layouts_are_named(tmp_path, names, reason):
+    with pytest.raises(DataError, match=reason):
+        read_dataset([touch(tmp_path / "data", *names)])
