@@ -1,0 +1,95 @@
+"""Between a torch network and a bundle's ONNX graph.
+
+Batch norms stay separate and weights keep their torch names, so the graph is the only copy that training needs.
+Runtimes fold the norms as they load.
+"""
+
+import copy
+import io
+import warnings
+
+import numpy as np
+import onnx
+import torch
+from onnx import TensorProto, helper, numpy_helper
+from torch import nn
+
+from engine.bundle import Bundle
+from engine.errors import TeascoutError
+from engine.graphs.precision import HALF_SUFFIX, float_graph
+from engine.graphs.rules import OPSET, check_rules
+from engine.preprocessing import Preprocessing
+from engine.reference import reference_views
+from engine.runners.base import INPUT_NAME, Outputs
+from engine.runners.cpu import CpuRunner
+from train.networks import build_network
+
+TOLERANCE = 1e-3  # of an output's largest value
+
+
+def export_network(network: nn.Module, preprocessing: Preprocessing) -> bytes:
+    """The graph with its weights in half precision, checked against torch and against TensorRT's rules."""
+    network = copy.deepcopy(network).eval()
+    # Biases and norms are small, and a variance can leave the range of float16, so they stay as they are.
+    halved = {name: weight for name, weight in network.named_parameters() if weight.ndim in (2, 4)}
+    for weight in halved.values():
+        weight.data = weight.data.half().float()
+    inputs = preprocessing.batch_of(reference_views(preprocessing))
+    model = _trace(network, torch.from_numpy(inputs[:1]))
+    _store_as_half(model.graph, set(halved))
+    check_rules(float_graph(model.SerializeToString()))
+    graph: bytes = model.SerializeToString()
+    _check_against_torch(graph, network, inputs)
+    return graph
+
+
+def rebuild_network(bundle: Bundle) -> nn.Module:
+    """The torch network that a bundle was exported from."""
+    network = build_network(bundle.architecture["name"], len(bundle.labels))
+    stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in float_graph(bundle.network).graph.initializer}
+    for name, tensor in network.state_dict().items():
+        if tensor.is_floating_point():
+            tensor.copy_(torch.tensor(stored[name]))
+    return network.eval()
+
+
+def _trace(network: nn.Module, example: torch.Tensor) -> onnx.ModelProto:
+    exported = io.BytesIO()
+    with warnings.catch_warnings():
+        # The tracing exporter is deprecated, but its successor starts at opset 18 and folds the norms away.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        warnings.simplefilter("ignore", torch.jit.TracerWarning)
+        torch.onnx.export(
+            network,
+            (example,),
+            exported,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=[INPUT_NAME],
+            output_names=list(Outputs._fields),
+            dynamic_axes={name: {0: "batch"} for name in (INPUT_NAME, *Outputs._fields)},
+            do_constant_folding=False,
+            keep_initializers_as_inputs=True,  # or weights that happen to be equal are merged and lose their names
+        )
+    model = onnx.load_from_string(exported.getvalue())
+    del model.graph.input[1:]
+    return model
+
+
+def _store_as_half(graph: onnx.GraphProto, names: set[str]) -> None:
+    for tensor in graph.initializer:
+        if (name := tensor.name) in names:
+            tensor.CopyFrom(
+                numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), name + HALF_SUFFIX)
+            )
+            graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], f"{name}/Cast", to=TensorProto.FLOAT))
+
+
+@torch.no_grad()
+def _check_against_torch(graph: bytes, network: nn.Module, inputs: np.ndarray) -> None:
+    with CpuRunner(graph) as runner:
+        exported = runner.run(inputs)
+    for name, ours, theirs in zip(Outputs._fields, exported, network(torch.from_numpy(inputs)), strict=True):
+        error = np.abs(ours - theirs.numpy()).max()
+        if not error <= TOLERANCE * max(1, theirs.abs().max()):
+            raise TeascoutError(f"the exported {name} differ from torch's by {error:.3g}; no bundle was written")
