@@ -1,0 +1,54 @@
+"""Photos and folders of photos."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timezone
+from functools import partial
+from pathlib import Path
+
+from edge.capture.frames import Frame, Frames, Source, SourceError
+from engine.errors import TeascoutError
+from engine.folders import find_pictures
+from engine.pictures import Picture
+
+
+class Photos(Source):
+    """A file or folder that cannot be read fails in its own turn, and the rest go on."""
+
+    is_photos = True
+
+    def __init__(self, paths: Sequence[Path], read: Callable[[Path], Picture]) -> None:
+        self.name = ", ".join(map(path_text, paths))
+        self._paths, self._read = paths, read
+
+    def frames(self, stop: threading.Event) -> Frames:
+        for index, found in enumerate(self._search()):
+            yield partial(self._load, found, index)
+
+    def _search(self) -> Iterator[Path | TeascoutError]:
+        for path in self._paths:
+            if not path.is_dir():
+                yield path
+                continue
+            empty = True
+            for found in find_pictures(path):
+                empty = False
+                yield found
+            if empty:
+                yield SourceError(f"{path}: no pictures in this folder; give one with JPEG, PNG, HEIC or the like")
+
+    def _load(self, found: Path | TeascoutError, index: int) -> Frame:
+        if isinstance(found, TeascoutError):
+            raise found
+        picture = self._read(found)
+        return Frame(path_text(found), index, picture, picture.taken or modified_at(found))
+
+
+def path_text(path: Path) -> str:
+    """Valid Unicode even where the name on disk is not, so that any JSON parser takes it."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def modified_at(path: Path) -> datetime:
+    return datetime.fromtimestamp(path.stat().st_mtime, timezone.utc)

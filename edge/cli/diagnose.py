@@ -1,0 +1,49 @@
+"""`edge diagnose`."""
+
+import logging
+import threading
+from collections import Counter
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge.cli.options import JsonOption, ModelOption, TilesOption, tiles_from
+from edge.cli.terminal import diagnosis_line, show, tally
+from engine.errors import TeascoutError
+
+log = logging.getLogger(__name__)
+
+
+def diagnose(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", readable=False, help="Photos or folders.")],
+    as_json: JsonOption = False,
+    model: ModelOption = None,
+    tiles: TilesOption = "auto",
+) -> None:
+    """Diagnose photos. A bad file is named, and the rest go on."""
+    from edge.capture.photos import Photos
+    from edge.messages import Composer, to_json
+    from edge.pipeline import Pipeline
+    from engine.diagnoser import Diagnoser
+
+    grid = tiles_from(tiles)
+    statuses: Counter[str] = Counter()
+    errors = 0
+    with Diagnoser(model) as diagnoser:
+        photos = Photos(paths, partial(diagnoser.bundle.preprocessing.read, tiles=grid))
+        composer = Composer(diagnoser.bundle.id)
+        with closing(Pipeline(photos, diagnoser, grid).results(threading.Event())) as results:
+            for result in results:
+                if isinstance(result, TeascoutError):
+                    log.error("%s", result)
+                    errors += 1
+                elif result:
+                    message = composer.diagnosis(result)
+                    show(to_json(message) if as_json else diagnosis_line(message, numbered=False))
+                    statuses[result.diagnosis.status] += 1
+    if statuses.total() + errors > 1:
+        log.info("%s", tally(statuses, errors))
+    raise typer.Exit(1 if errors else 0)

@@ -1,0 +1,26 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from engine.tiling import Tiles
+
+CAMERA_HELP = "A camera index, a device path, an rtsp:// or http:// URL, a video file, a photo or a folder."
+
+ModelOption = Annotated[Path | None, typer.Option(metavar="BUNDLE", help="The model to use; the starter if left out.")]
+TilesOption = Annotated[
+    str, typer.Option(metavar="auto|1|COLSxROWS", help="auto gives a photo one view, and covers a frame with tiles.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
+
+
+def tiles_from(text: str) -> "Tiles":
+    from engine.tiling import parse_tiles
+
+    try:
+        return parse_tiles(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--tiles") from error

@@ -1,0 +1,80 @@
+"""The real `edge` command, and a subscriber that uses nothing of ours."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import zmq
+
+EDGE = Path(sys.executable).with_name("edge")
+REPOSITORY = Path(__file__).parents[2]
+DEADLINE_S = 120
+
+
+def edge(*arguments, program=EDGE, **options):
+    command = [program, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE_S, **options)
+
+
+@contextmanager
+def started(*arguments, program=EDGE, **options):
+    command = [program, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def assert_one_line_error(done, *words):
+    assert done.returncode != 0
+    assert "Traceback" not in done.stderr
+    (line,) = [line for line in done.stderr.splitlines() if line.startswith("error: ")]
+    assert done.stderr.splitlines()[-1] == line
+    for word in words:
+        assert word in line
+
+
+def free_endpoint():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+
+
+@contextmanager
+def subscriber(endpoint, topic=b"", **options):
+    with zmq.Context() as context, context.socket(zmq.SUB) as sub:
+        for name, setting in {"linger": 0, "rcvtimeo": DEADLINE_S * 1000, **options}.items():
+            setattr(sub, name, setting)
+        sub.subscribe(topic)
+        sub.connect(endpoint)
+        yield sub
+
+
+def receive(sub):
+    topic, body = sub.recv_multipart()
+    return topic.decode(), json.loads(body)
+
+
+def receive_next(sub, wanted):
+    deadline = time.monotonic() + DEADLINE_S
+    while time.monotonic() < deadline:
+        topic, message = receive(sub)
+        if topic == wanted:
+            return message
+    raise TimeoutError(wanted)
+
+
+def receive_until_ended(sub):
+    messages = {"diagnosis": [], "status": []}
+    while not messages["status"] or messages["status"][-1]["state"] != "ended":
+        topic, message = receive(sub)
+        messages[topic].append(message)
+    return messages
