@@ -30,15 +30,16 @@ class Node:
 
     def run(self, tiles: Tiles, subscribers: int, stop: threading.Event) -> None:
         """Until the source ends or `stop` is set."""
+        model, runner = self._diagnoser.bundle.id, self._diagnoser.runner
         log.info(
-            "publishing on %s; model %s on %s",
-            self._publisher.endpoint,
-            self._diagnoser.bundle.id,
-            self._diagnoser.runner.backend,
+            "publishing on %s; model %s, %s on %s", self._publisher.endpoint, model, runner.precision, runner.backend
         )
         try:
             self._wait_for(subscribers, stop)
             self._diagnose(tiles, stop)
+        except TeascoutError as error:  # a GPU that fails ends the run, and subscribers learn why
+            self._last_error = str(error)
+            raise
         finally:
             self._report("ended")
 
@@ -69,12 +70,14 @@ class Node:
             self._report(state)
 
     def _report(self, state: str) -> None:
-        now, frames = time.monotonic(), self.statuses.total()
+        now, frames, runner = time.monotonic(), self.statuses.total(), self._diagnoser.runner
         status = self._composer.status(
             state=state,
             source=self._source.name,
             camera_state=self._camera_state,
-            backend=self._diagnoser.runner.backend,
+            backend=runner.backend.value,
+            precision=runner.precision.value,
+            fallback_reason=runner.fallback_reason,
             fps=round((frames - self._frames_reported) / max(now - self._reported_at, 1e-3), 1),
             frames=frames,
             dropped=self._source.dropped,

@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from engine.errors import BundleError, PictureError, TeascoutError
+from engine.errors import BackendError, BundleError, PictureError, TeascoutError
 
 if TYPE_CHECKING:
     from engine.diagnoser import Diagnoser
     from engine.verdicts import Diagnosis, Tile
     from engine.visushrink import denoise
 
-__all__ = ["BundleError", "Diagnoser", "Diagnosis", "PictureError", "TeascoutError", "Tile", "denoise"]
+__all__ = ["BackendError", "BundleError", "Diagnoser", "Diagnosis", "PictureError", "TeascoutError", "Tile", "denoise"]
 
 # Imported on first use: numba and ONNX Runtime take most of a second, and `edge --help` needs neither.
 _HOMES = {"Diagnoser": "diagnoser", "Diagnosis": "verdicts", "Tile": "verdicts", "denoise": "visushrink"}

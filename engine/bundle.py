@@ -14,6 +14,7 @@ import numpy as np
 
 from engine.atomic import replacing
 from engine.errors import BundleError
+from engine.precisions import Precision
 from engine.preprocessing import Preprocessing
 from engine.verdicts import Calibration
 
@@ -36,6 +37,7 @@ class Bundle:
     features: bytes = field(repr=False)
     reference: bytes = field(repr=False)
     training: dict[str, Any] = field(repr=False)
+    int8_ranges: dict[str, float] = field(default_factory=dict, repr=False)  # by layer; the others stay in float
 
     @cached_property
     def checksums(self) -> dict[str, str]:
@@ -43,9 +45,19 @@ class Bundle:
 
     @cached_property
     def id(self) -> str:
-        """The `model` of a message. It changes with anything that can change an answer."""
+        """The `model` of a message. It follows the weights, labels, preprocessing and calibration."""
         deciding = [self.checksums[NETWORK], self.labels, asdict(self.preprocessing), asdict(self.calibration)]
         return hashlib.sha256(json.dumps(deciding).encode()).hexdigest()[:8]
+
+    def graph_checksum(self, precision: Precision) -> str:
+        """Of all that the graph in this precision is derived from."""
+        ranges = self.int8_ranges if precision is Precision.INT8 else {}
+        return hashlib.sha256(json.dumps([self.checksums[NETWORK], ranges], sort_keys=True).encode()).hexdigest()
+
+    def require_int8_ranges(self) -> dict[str, float]:
+        if not self.int8_ranges:
+            raise BundleError("this bundle is not calibrated for INT8; run `edge calibrate int8` on it first")
+        return self.int8_ranges
 
     def save(self, path: Path) -> None:
         manifest = {
@@ -55,6 +67,7 @@ class Bundle:
             "preprocessing": asdict(self.preprocessing),
             "calibration": asdict(self.calibration),
             "training": self.training,
+            "int8_ranges": self.int8_ranges,
             "sha256": self.checksums,
         }
         with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -104,6 +117,7 @@ class Bundle:
             features=archive.read(FEATURES),
             reference=archive.read(REFERENCE),
             training=manifest["training"],
+            int8_ranges=manifest.get("int8_ranges", {}),
         )
         for name, checksum in bundle.checksums.items():
             if manifest["sha256"][name] != checksum:

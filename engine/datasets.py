@@ -27,6 +27,7 @@ class Sample:
 class Dataset:
     train: tuple[Sample, ...]
     val: tuple[Sample, ...]
+    left_out: int = 0  # photos found to be unreadable
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -37,9 +38,9 @@ class Dataset:
         return {label: {"train": train[label], "val": val[label]} for label in sorted(train | val)}
 
 
-def read_dataset(roots: Sequence[Path]) -> Dataset:
+def read_dataset(roots: Sequence[Path], known_labels: Sequence[str] = ()) -> Dataset:
     """Pool folders laid out as ROOT/CLASS or ROOT/{train,val}/CLASS. A `test` folder is never read."""
-    spellings = {_class_key(label): label for label in (HEALTHY, NOT_TEA)}
+    spellings = {_class_key(label): label for label in (HEALTHY, NOT_TEA, *known_labels)}
     train: list[Sample] = []
     val: list[Sample] = []
     for root in roots:

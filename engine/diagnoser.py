@@ -11,9 +11,11 @@ from engine.bundle import Bundle
 from engine.cores import usable_cores
 from engine.errors import TeascoutError
 from engine.pictures import Picture
+from engine.precisions import Backend, Precision
 from engine.quality import find_fault
-from engine.runners.cpu import CpuRunner
+from engine.runners.choice import open_runner
 from engine.tiling import Box, Tiles, tile_boxes
+from engine.trace import Trace, timed
 from engine.verdicts import Diagnosis, Tile, judge_tile
 from engine.visushrink import check_image
 
@@ -30,11 +32,12 @@ class Views:
 class Diagnoser:
     """Runs a bundle, or the starter for None. Safe to call from several threads; results are the caller's to keep."""
 
-    def __init__(self, model: str | Path | Bundle | None = None) -> None:
+    def __init__(
+        self, model: str | Path | Bundle | None = None, backend: str = "auto", precision: str | None = None
+    ) -> None:
         self.bundle = model if isinstance(model, Bundle) else Bundle.load(model)
-        self.runner = CpuRunner(self.bundle.network)
+        self.runner = open_runner(self.bundle, Backend(backend), Precision(precision) if precision else None)
         self._pool = ThreadPoolExecutor(usable_cores(), "tile")
-        self._closed = False
         # Load or compile the kernels now, and not inside the first frame's latency.
         preprocessing = self.bundle.preprocessing
         preprocessing.batch_of([preprocessing.resize(np.zeros((1, 1, 3), np.uint8))])
@@ -49,7 +52,7 @@ class Diagnoser:
         picture = self.bundle.preprocessing.read(Path(path), tiles)
         return self.judge(self.prepare(picture, 1 if tiles == "auto" else tiles))
 
-    def prepare(self, picture: Picture, tiles: Tiles) -> Views:
+    def prepare(self, picture: Picture, tiles: Tiles, trace: Trace = None) -> Views:
         """The first half of `diagnose`. One thread can prepare a frame while another judges the one before."""
         self._check_open()
         preprocessing = self.bundle.preprocessing
@@ -57,31 +60,33 @@ class Diagnoser:
         batch = preprocessing.new_batch(len(boxes))
 
         def prepare_tile(box: Box, planes: np.ndarray) -> bool:
-            view = preprocessing.resize(_crop(picture, box))
-            if find_fault(view):
-                return False
-            preprocessing.denoise_into(view, planes)
+            with timed("resize", trace):
+                view = preprocessing.resize(_crop(picture, box))
+            with timed("quality", trace):
+                if find_fault(view):
+                    return False
+            with timed("visushrink", trace):
+                preprocessing.denoise_into(view, planes)
             return True
 
         usable = list((self._pool.map if len(boxes) > 1 else map)(prepare_tile, boxes, batch))
         return Views(boxes, usable, batch if all(usable) else batch[usable])
 
-    def judge(self, views: Views) -> Diagnosis:
+    def judge(self, views: Views, trace: Trace = None) -> Diagnosis:
         """The second half of `diagnose`: all of a frame's usable tiles go through the network as one batch."""
         self._check_open()
-        logits = iter(self.runner.run(views.batch).logits if len(views.batch) else ())
+        logits = iter(self.runner.run(views.batch, trace).logits if len(views.batch) else ())
         labels, calibration = self.bundle.labels, self.bundle.calibration
-        return Diagnosis.from_tiles(
-            [
-                judge_tile(box, next(logits), labels, calibration) if usable else Tile(box, "unusable", None, None)
+        with timed("verdict", trace):
+            tiles = [
+                judge_tile(box, next(logits), labels, calibration) if usable else Tile.unusable(box)
                 for box, usable in zip(views.boxes, views.usable, strict=True)
             ]
-        )
+            return Diagnosis.from_tiles(tiles)
 
     def close(self) -> None:
-        self._closed = True
-        self._pool.shutdown()
         self.runner.close()
+        self._pool.shutdown()
 
     def __enter__(self) -> "Diagnoser":
         return self
@@ -90,7 +95,7 @@ class Diagnoser:
         self.close()
 
     def _check_open(self) -> None:
-        if self._closed:
+        if self.runner.closed:
             raise TeascoutError("this Diagnoser is closed; make a new one")
 
 

@@ -29,7 +29,7 @@ def draw_canopy(width: int, height: int, seed: int, leaf_px: int = 260, spotted_
 
 def _draw_leaf(rng: np.random.Generator, length: int, spotted: bool) -> tuple[np.ndarray, np.ndarray]:
     """Colours and opacity on a square, with the midrib along its middle row."""
-    across, along = np.mgrid[-0.5 : 0.5 : length * 1j, 0 : 1 : length * 1j].astype(np.float32)  # type: ignore[misc]
+    across, along = np.mgrid[-0.5 : 0.5 : length * 1j, 0 : 1 : length * 1j].astype(np.float32)
     teeth = 0.004 * (along * 34 % 1)
     half_width = rng.uniform(0.17, 0.23) * np.abs(np.sin(np.pi * along**0.9)) ** 0.9 + teeth
     cover = np.clip((half_width - np.abs(across)) * length, 0, 1)

@@ -15,3 +15,7 @@ class BundleError(TeascoutError):
 
 class DataError(TeascoutError):
     """A data set that cannot be used."""
+
+
+class BackendError(TeascoutError):
+    """A back end that is missing, fails, or gives wrong answers."""

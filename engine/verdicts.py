@@ -28,6 +28,10 @@ class Tile:
     label: str | None
     confidence: float | None
 
+    @classmethod
+    def unusable(cls, box: Box) -> "Tile":
+        return cls(box, "unusable", None, None)
+
 
 @dataclass(frozen=True)
 class Diagnosis:
@@ -52,6 +56,8 @@ def probabilities(logits: np.ndarray, temperature: float) -> np.ndarray:
 
 
 def judge_tile(box: Box, logits: np.ndarray, labels: Sequence[str], calibration: Calibration) -> Tile:
+    if not np.isfinite(logits).all():  # an overflow in half precision must not become a disease
+        return Tile.unusable(box)
     chances = probabilities(logits, calibration.temperature).tolist()
     confidence, label = max(zip(chances, labels, strict=True))
     if confidence < calibration.min_confidence or label in calibration.unchecked_labels:
@@ -60,3 +66,9 @@ def judge_tile(box: Box, logits: np.ndarray, labels: Sequence[str], calibration:
     if label == NOT_TEA:
         return Tile(box, "not_tea", None, confidence)
     return Tile(box, "healthy" if label == HEALTHY else "diseased", label, confidence)
+
+
+def answers(logits: np.ndarray, labels: Sequence[str], calibration: Calibration) -> np.ndarray:
+    """For scoring: each view's label, or its status where it has none."""
+    tiles = (judge_tile(Box(0, 0, 1, 1), view, labels, calibration) for view in logits)
+    return np.array([tile.label or tile.status for tile in tiles])

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import cv2
+import platformdirs
 import pytest
 from hypothesis import settings
 
@@ -45,3 +46,11 @@ def photos(tmp_path, canopy):
     for index in range(5):
         cv2.imwrite(str(folder / f"IMG_{index}.jpg"), canopy[:, 40 * index : 40 * index + 480])
     return folder
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """Engines and preferences go to a folder of the test's own. The ImageNet weights stay where they are."""
+    monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME", str(platformdirs.user_cache_path("huggingface"))))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder := tmp_path_factory.mktemp("cache")))
+    return folder / "teascout"

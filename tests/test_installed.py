@@ -1,5 +1,6 @@
 """The package as users install it: outside the checkout, and without torch."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -48,3 +49,14 @@ def test_it_works_installed_without_torch(clone, programs, photos, tmp_path, ori
     ran = edge("run", "--camera", photos, "--bind", free_endpoint(), **installed)
     assert (ran.returncode, ran.stdout.split(":")[0]) == (0, "5 diagnosed")
     assert_one_line_error(edge("train", photos, "--out", "x", **installed), "train extra")
+
+
+def test_the_base_install_has_wheels_for_a_jetson(clone, tmp_path):
+    """For the Python that runs this test, and for Ubuntu 22.04's C library, which JetPack 6.2 has."""
+    platforms = [f"--platform=manylinux{glibc}_aarch64" for glibc in ("2014", *(f"_2_{n}" for n in range(17, 36)))]
+    pip = (sys.executable, "-m", "pip", "install", "--dry-run", "--quiet", "--ignore-installed", "--report", "-")
+    report = call(*pip, "--only-binary=:all:", *platforms, "--target", tmp_path, "-c", clone / "constraints.txt", clone)
+    files = {item["metadata"]["name"]: item["download_info"]["url"] for item in json.loads(report)["install"]}
+    assert files.pop("teascout")
+    assert {"numba", "onnxruntime", "pyzmq"} <= set(files)
+    assert [url for url in files.values() if not url.endswith(("aarch64.whl", "any.whl"))] == []

@@ -1,24 +1,19 @@
-"""Folders of photos to a finished bundle."""
+"""Labelled photos to a finished bundle."""
 
 import logging
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
 import torch
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from calibrate.confidence import MIN_VALIDATION_PHOTOS, fit_calibration
 from calibrate.features import class_statistics
-from calibrate.photos import batches, targets_of
+from calibrate.photos import logits_of, targets_of
 from engine.bundle import Bundle
-from engine.datasets import Dataset, Sample, read_dataset
-from engine.errors import DataError, PictureError, TeascoutError
-from engine.pictures import read_picture
+from engine.datasets import Dataset
+from engine.errors import DataError, TeascoutError
 from engine.preprocessing import Preprocessing
-from engine.progress import track
 from engine.reference import record_reference
 from engine.runners.cpu import CpuRunner
 from train.checkpoint import Checkpoint
@@ -31,12 +26,8 @@ from train.recipe import Recipe
 log = logging.getLogger(__name__)
 
 
-def train_bundle(roots: Sequence[Path], out: Path, recipe: Recipe) -> tuple[Bundle, int]:
-    """Train, or resume where a run for `out` was stopped. Also gives the number of unreadable photos left out."""
-    if out.is_dir():
-        raise TeascoutError(f"{out} is a folder; give a file name, such as {out / 'estate.bundle'}")
-    listed = read_dataset(roots)
-    dataset = Dataset(_readable(listed.train), _readable(listed.val))
+def train_bundle(dataset: Dataset, out: Path, recipe: Recipe) -> Bundle:
+    """Train, or resume where a run for `out` was stopped."""
     _check_classes(dataset)
     preprocessing, hardware = Preprocessing(), Hardware.best()
     checkpoint = Checkpoint.beside(out, dataset, recipe)
@@ -59,23 +50,7 @@ def train_bundle(roots: Sequence[Path], out: Path, recipe: Recipe) -> tuple[Bund
     bundle = _make_bundle(trainer.fit(checkpoint), dataset, preprocessing, recipe)
     bundle.save(out)
     checkpoint.path.unlink()
-    return bundle, len(listed.train + listed.val) - len(dataset.train + dataset.val)
-
-
-def _readable(samples: Sequence[Sample]) -> tuple[Sample, ...]:
-    """A bad file is named now, rather than ending the run an hour in."""
-
-    def reads(sample: Sample) -> bool:
-        try:
-            read_picture(sample.path, min_side=1)
-        except PictureError as error:
-            log.error("%s", error)
-            return False
-        return True
-
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        verdicts = list(track(pool.map(reads, samples), "checking photos", len(samples)))
-    return tuple(sample for sample, good in zip(samples, verdicts, strict=True) if good)
+    return bundle
 
 
 def _check_classes(dataset: Dataset) -> None:
@@ -97,7 +72,7 @@ def _make_bundle(fitted: Fitted, dataset: Dataset, preprocessing: Preprocessing,
     log.info("exporting and calibrating epoch %d", fitted.best_epoch)
     graph = export_network(fitted.network, preprocessing)
     with CpuRunner(graph) as runner:
-        logits = np.concatenate([runner.run(batch).logits for batch in batches(dataset.val, preprocessing)])
+        logits = logits_of(runner, dataset.val, preprocessing)
         return Bundle(
             network=graph,
             architecture={"name": recipe.arch},

@@ -22,7 +22,7 @@ def transplant(
     """A copy of `host` in which each of its boxed leaves is hidden under one of `donor`'s."""
     result = host.copy()
     for box in covered:
-        leaf = _cut_out(donor, leaves[rng.integers(len(leaves))])
+        leaf = _cut_out(donor, leaves[int(rng.integers(len(leaves)))])
         width, height = MARGIN * box.w * host.shape[1], MARGIN * box.h * host.shape[0]
         if (width > height) != (leaf.shape[1] > leaf.shape[0]):
             leaf = cv2.transpose(leaf)

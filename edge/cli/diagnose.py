@@ -10,9 +10,10 @@ from typing import Annotated
 
 import typer
 
-from edge.cli.options import JsonOption, ModelOption, TilesOption, tiles_from
+from edge.cli.options import BackendOption, JsonOption, ModelOption, PrecisionOption, TilesOption, tiles_from
 from edge.cli.terminal import diagnosis_line, show, tally
 from engine.errors import TeascoutError
+from engine.precisions import Backend
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,8 @@ def diagnose(
     as_json: JsonOption = False,
     model: ModelOption = None,
     tiles: TilesOption = "auto",
+    backend: BackendOption = Backend.AUTO,
+    precision: PrecisionOption = None,
 ) -> None:
     """Diagnose photos. A bad file is named, and the rest go on."""
     from edge.capture.photos import Photos
@@ -32,7 +35,7 @@ def diagnose(
     grid = tiles_from(tiles)
     statuses: Counter[str] = Counter()
     errors = 0
-    with Diagnoser(model) as diagnoser:
+    with Diagnoser(model, backend, precision) as diagnoser:
         photos = Photos(paths, partial(diagnoser.bundle.preprocessing.read, tiles=grid))
         composer = Composer(diagnoser.bundle.id)
         with closing(Pipeline(photos, diagnoser, grid).results(threading.Event())) as results:

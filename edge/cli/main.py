@@ -8,8 +8,11 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from edge.cli.build import build
+from edge.cli.calibrate import calibrate
 from edge.cli.demo import demo
 from edge.cli.diagnose import diagnose
+from edge.cli.profile import profile
 from edge.cli.run import run
 from edge.cli.terminal import show, start_logging
 from edge.cli.train import train
@@ -26,8 +29,9 @@ LIBRARY_DEFAULTS = {
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (run, watch, diagnose, demo, train):
+for command in (run, watch, diagnose, demo, train, build, profile):
     app.command()(command)
+app.add_typer(calibrate)
 
 
 @app.callback(invoke_without_command=True)
@@ -60,7 +64,7 @@ def _exit_code() -> int:
     try:
         return app(prog_name="edge", standalone_mode=False) or 0
     except typer.TyperException as error:
-        log.error("%s See --help.", error.format_message().rstrip(".") + ".")  # type: ignore[attr-defined]
+        log.error("%s See --help.", error.format_message().rstrip(".") + ".")
         return 2
     except TeascoutError as error:
         log.error("%s", error)

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from engine.precisions import Backend, Precision
+
 if TYPE_CHECKING:
     from engine.tiling import Tiles
 
@@ -15,6 +17,16 @@ TilesOption = Annotated[
     str, typer.Option(metavar="auto|1|COLSxROWS", help="auto gives a photo one view, and covers a frame with tiles.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
+BackendOption = Annotated[
+    Backend,
+    typer.Option(case_sensitive=False, help="auto is TensorRT where it works; tensorrt fails where it does not."),
+]
+PrecisionOption = Annotated[
+    Precision | None,
+    typer.Option(case_sensitive=False, help="Left out: fp16 on TensorRT, fp32 on the CPU, or int8 if measured faster."),
+]
+DataArgument = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Folders with a folder for each class.")]
+OutOption = Annotated[Path, typer.Option(metavar="BUNDLE", dir_okay=False, help="The file to write.")]
 
 
 def tiles_from(text: str) -> "Tiles":

@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from edge.cli.options import CAMERA_HELP, ModelOption, TilesOption, tiles_from
+from edge.cli.options import CAMERA_HELP, BackendOption, ModelOption, PrecisionOption, TilesOption, tiles_from
 from edge.cli.signals import stop_on_signal
 from edge.cli.terminal import show, tally
 from edge.link.endpoints import DEFAULT_ENDPOINT
+from engine.precisions import Backend
 
 
 def run(
@@ -23,6 +24,8 @@ def run(
         ),
     ] = 0,
     tiles: TilesOption = "auto",
+    backend: BackendOption = Backend.AUTO,
+    precision: PrecisionOption = None,
     node_name: Annotated[str | None, typer.Option(help="The messages' `node`; the host name if left out.")] = None,
     camera_name: Annotated[str, typer.Option(help="The messages' `camera`.")] = "main",
 ) -> None:
@@ -39,7 +42,7 @@ def run(
     grid, bundle = tiles_from(tiles), Bundle.load(model)
     source = choose_source(camera, partial(bundle.preprocessing.read, tiles=grid))
     lossless = wait_subscribers > 0 and not source.is_live
-    with closing(Publisher(bind, stop, lossless)) as publisher, Diagnoser(bundle) as diagnoser:
+    with closing(Publisher(bind, stop, lossless)) as publisher, Diagnoser(bundle, backend, precision) as diagnoser:
         node = Node(source, diagnoser, publisher, Composer(bundle.id, node_name, camera_name))
         node.run(grid, wait_subscribers, stop)
     if node.statuses:

@@ -45,7 +45,7 @@ class Publisher:
         except zmq.ZMQError as error:
             self._context.destroy(linger=0)
             raise LinkError(
-                f"cannot publish on {endpoint}: {zmq.strerror(error.errno)}; stop what uses it, or give another --bind"
+                f"cannot publish on {endpoint}: {error.strerror}; stop what uses it, or give another --bind"
             ) from error
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
 

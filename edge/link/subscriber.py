@@ -26,7 +26,7 @@ def listen(endpoint: str, stop: threading.Event) -> Generator[tuple[str, Message
         try:
             socket.connect(endpoint)
         except zmq.ZMQError as error:
-            raise LinkError(f"cannot connect to {endpoint}: {zmq.strerror(error.errno)}") from error
+            raise LinkError(f"cannot connect to {endpoint}: {error.strerror}") from error
         while not stop.is_set():
             if not socket.poll(POLL_MS):
                 continue

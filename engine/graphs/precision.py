@@ -3,9 +3,29 @@
 import numpy as np
 import onnx
 from onnx import numpy_helper
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
+
+from engine.bundle import Bundle
+from engine.graphs.folding import fold_norms
+from engine.graphs.int8 import int8_graph
+from engine.precisions import Precision
 
 # A stored weight `w` is the float16 initializer `w.half` and a Cast from it.
 HALF_SUFFIX = ".half"
+# A sum over a whole feature map can pass 65504, the largest float16, where no single value does.
+SUMMING_OPERATORS = ["GlobalAveragePool", "ReduceMean", "ReduceSum"]
+
+
+def derive_graph(bundle: Bundle, precision: Precision) -> onnx.ModelProto:
+    """Inputs and outputs stay float32 in every precision."""
+    model = fold_norms(float_graph(bundle.network))
+    if precision is Precision.INT8:
+        return int8_graph(model, bundle.require_int8_ranges(), bundle.preprocessing)
+    if precision is Precision.FP16:
+        model = convert_float_to_float16(model, keep_io_types=True, op_block_list=SUMMING_OPERATORS)
+        OnnxModel.graph_topological_sort(model.graph, is_deterministic=True)
+    return model
 
 
 def float_graph(network: bytes) -> onnx.ModelProto:

@@ -5,7 +5,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from engine.errors import BackendError
+from engine.precisions import Backend, Precision
+from engine.trace import Trace
+
 INPUT_NAME = "image"
+MAX_BATCH = 16  # a longer batch is run in parts, so that no back end's memory grows with it
 
 Self = TypeVar("Self", bound="Runner")
 
@@ -17,23 +22,45 @@ class Outputs(NamedTuple):
     features: np.ndarray  # N x pooled features
     damage: np.ndarray  # N x 1 x rows x columns; above 0 where damage is likely
 
+    @classmethod
+    def joined(cls, parts: "list[Outputs]") -> "Outputs":
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+
 
 class Runner(ABC):
     """Runs batches of any length, from any thread. The outputs are the caller's to keep."""
 
-    backend: str
+    backend: Backend
+    device: str  # what makes a timing on it comparable: the runtime's version and the processor
+    precision: Precision
+    size_bytes: int  # of the graph or engine
     input_shape: tuple[int, ...]  # of one view
+    fallback_reason: str | None = None  # why this is not TensorRT, where that was the first choice
+    gpu_memory_bytes: int | None = None
+    closed = False
 
-    def run(self, batch: np.ndarray) -> Outputs:
+    def run(self, batch: np.ndarray, trace: Trace = None) -> Outputs:
+        """`trace` gains the stages copy_in, compute and copy_out."""
+        if self.closed:
+            raise BackendError("this runner is closed; make a new one")
         if batch.dtype != np.float32 or batch.shape[1:] != self.input_shape or not len(batch):
             raise ValueError(f"expected float32 views of shape {self.input_shape}, got {batch.dtype} {batch.shape}")
-        return self._run(batch)
+        parts = [self._run(batch[start : start + MAX_BATCH], trace) for start in range(0, len(batch), MAX_BATCH)]
+        return Outputs.joined(parts)
 
     @abstractmethod
-    def _run(self, batch: np.ndarray) -> Outputs: ...
+    def _run(self, batch: np.ndarray, trace: Trace) -> Outputs: ...
 
     @abstractmethod
-    def close(self) -> None: ...
+    def time_layers(self, batch: np.ndarray, runs: int) -> dict[str, list[float]]:
+        """Milliseconds for each layer in each run, of at most MAX_BATCH views. Timing slows them, so it is apart."""
+
+    @abstractmethod
+    def _release(self) -> None: ...
+
+    def close(self) -> None:
+        self.closed = True
+        self._release()
 
     def __enter__(self: Self) -> Self:
         return self

@@ -18,19 +18,10 @@ from tests.support.processes import (
     receive,
     receive_next,
     receive_until_ended,
+    run_to_end,
     started,
     subscriber,
 )
-
-
-def run_to_end(camera, *options):
-    endpoint = free_endpoint()
-    with (
-        started("run", "--camera", camera, "--bind", endpoint, "--wait-subscribers", 1, *options) as node,
-        subscriber(endpoint) as sub,
-    ):
-        messages = receive_until_ended(sub)
-        return messages, node.communicate(timeout=30)[1], node.returncode
 
 
 def test_a_folder_is_published_as_the_manual_says(photos, diagnoser):

@@ -56,3 +56,29 @@ def test_without_splits_the_last_fifth_validates(tmp_path):
 def test_unusable_layouts_are_named(tmp_path, names, reason):
     with pytest.raises(DataError, match=reason):
         read_dataset([touch(tmp_path / "data", *names)])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path,label,cx,cy,w,h\ntrain/茶/1.jpg,茶,0.5,0.5,0.2,0.4\n",
+        "\ufeffLeaf boxes\r\n\r\nCX, CY, W, H, Path\r\n0.5, 0.5, 0.2, 0.4, train\\茶\\1.jpg\r\n,,,,\r\n",
+    ],
+)
+def test_leaf_boxes_are_read_as_people_save_them(tmp_path, text):
+    (touch(tmp_path, "train/茶/1.jpg", "train/茶/2.jpg") / "boxes.csv").write_bytes(text.encode())
+    assert [sample.leaves for sample in read_dataset([tmp_path]).train] == [((0.5, 0.5, 0.2, 0.4),), ()]
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("path;cx;cy;w;h\n", "with commas"),
+        ("path,cx,cy,w,h\ntrain/a/1.jpg,320,240,50,50\n", "line 2"),
+        ("path,cx,cy,w,h\n1.jpg,0.5,0.5,0.2,0.4\n", "none of its photos exist"),
+    ],
+)
+def test_bad_leaf_boxes_are_named(tmp_path, text, reason):
+    (touch(tmp_path, "train/a/1.jpg") / "boxes.csv").write_text(text)
+    with pytest.raises(DataError, match=reason):
+        read_dataset([tmp_path])

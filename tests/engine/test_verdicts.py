@@ -35,3 +35,7 @@ def test_a_frame_takes_the_surest_tile_of_the_first_status():
     for index, best in enumerate(ranked):
         frame = Diagnosis.from_tiles(ranked[index:][::-1])
         assert (frame.status, frame.label, frame.confidence) == (best.status, best.label, best.confidence)
+
+
+def test_an_overflow_is_never_a_disease():
+    assert judge_tile(BOX, np.array([0, 0, np.inf, np.nan]), LABELS, Calibration()).status == "unusable"

@@ -78,3 +78,15 @@ def receive_until_ended(sub):
         topic, message = receive(sub)
         messages[topic].append(message)
     return messages
+
+
+def run_to_end(camera, *options, **process_options):
+    endpoint = free_endpoint()
+    with (
+        started(
+            "run", "--camera", camera, "--bind", endpoint, "--wait-subscribers", 1, *options, **process_options
+        ) as node,
+        subscriber(endpoint) as sub,
+    ):
+        messages = receive_until_ended(sub)
+        return messages, node.communicate(timeout=30)[1], node.returncode

@@ -1,0 +1,20 @@
+"""The number formats that a network can run in, and the back ends that run it."""
+
+from enum import Enum
+
+
+class Named(str, Enum):
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Precision(Named):
+    FP32 = "fp32"
+    FP16 = "fp16"
+    INT8 = "int8"
+
+
+class Backend(Named):
+    AUTO = "auto"
+    CPU = "cpu"
+    TENSORRT = "tensorrt"

@@ -1,0 +1,116 @@
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+from calibrate.photos import batches
+from engine.datasets import read_dataset
+from engine.graphs.precision import derive_graph, float_graph
+from engine.graphs.rules import broken_rules
+from engine.precisions import Precision
+from engine.reference import extreme_views
+from engine.runners.cpu import CpuRunner
+from engine.verdicts import answers
+
+
+@pytest.fixture(scope="module")
+def graphs(starter):
+    return {precision: derive_graph(starter, precision).SerializeToString() for precision in Precision}
+
+
+@pytest.fixture(scope="module")
+def true_half(graphs):
+    """The FP16 graph with every result really rounded to float16.
+
+    On a CPU, ONNX Runtime runs such a graph in float32 from end to end, which would hide an overflow.
+    """
+    model = onnx.shape_inference.infer_shapes(onnx.load_from_string(graphs[Precision.FP16]))
+    halves = {value.name for value in model.graph.value_info if value.type.tensor_type.elem_type == TensorProto.FLOAT16}
+    tensors = [
+        *model.graph.initializer,
+        *(node.attribute[0].t for node in model.graph.node if node.op_type == "Constant"),
+    ]
+    for tensor in tensors:
+        tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))
+    nodes = []
+    for node in model.graph.node:
+        nodes.append(node)
+        if node.op_type == "Cast":
+            node.attribute[0].i = TensorProto.FLOAT
+        if (name := node.output[0]) in halves:
+            node.output[0] = f"{name}/exact"
+            nodes.append(helper.make_node("Cast", node.output[:1], [f"{name}/half"], to=TensorProto.FLOAT16))
+            nodes.append(helper.make_node("Cast", [f"{name}/half"], [name], to=TensorProto.FLOAT))
+    graph = helper.make_graph(nodes, "half", model.graph.input, model.graph.output, model.graph.initializer)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    rounded = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+    session = onnxruntime.InferenceSession(rounded.SerializeToString(), options)
+    return lambda batch: session.run(None, {"image": batch})
+
+
+def test_every_graph_follows_tensorrts_rules(starter, graphs):
+    for model in (float_graph(starter.network), *map(onnx.load_from_string, graphs.values())):
+        assert list(broken_rules(model)) == []
+
+
+def test_only_the_calibrated_layers_are_quantised(starter, graphs):
+    nodes = onnx.load_from_string(graphs[Precision.INT8]).graph.node
+    rounded = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+    readers = {node.name: len(rounded & set(node.input)) for node in nodes if rounded & set(node.input)}
+    assert readers == dict.fromkeys(starter.int8_ranges, 2)
+
+
+def test_half_precision_does_not_overflow_on_extreme_frames(starter, true_half):
+    batch = starter.preprocessing.batch_of(extreme_views(starter.preprocessing))
+    assert all(np.isfinite(output).all() for output in true_half(batch))
+    assert not np.isfinite(true_half(batch[-2:] * 250)[0]).all(), "the rounding should be real"
+
+
+def test_half_precision_gives_the_same_verdicts(starter, true_half, data):
+    exact, same = CpuRunner(starter.network), []
+    for batch in batches(read_dataset([data / "bush"]).val, starter.preprocessing):
+        both = (answers(run(batch)[0], starter.labels, starter.calibration) for run in (exact.run, true_half))
+        same.extend(np.equal(*both))
+    assert np.mean(same) >= 0.99
+
+
+def first(model, op_type):
+    return next(node for node in model.graph.node if node.op_type == op_type)
+
+
+def set_constant(model, name, values):
+    next(tensor for tensor in model.graph.initializer if tensor.name == name).CopyFrom(
+        numpy_helper.from_array(values, name)
+    )
+
+
+def activation_quantiser(model):
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return next(node for node in model.graph.node if node.op_type == "QuantizeLinear" and node.input[0] not in weights)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "rule"),
+    [
+        (lambda model: setattr(model.opset_import[0], "version", 16), "opset 16"),
+        (lambda model: setattr(first(model, "Relu"), "op_type", "Softsign"), "not a supported operator"),
+        (lambda model: first(model, "MaxPool").output.append("indices"), "indices output"),
+        (lambda model: setattr(model.graph.input[0].type.tensor_type.shape.dim[2], "dim_param", "h"), "free dimension"),
+        (lambda model: model.graph.initializer.append(numpy_helper.from_array(np.zeros(1), "wide")), "DOUBLE"),
+        (lambda model: set_constant(model, activation_quantiser(model).input[2], np.array(3, "i1")), "zero point"),
+        (lambda model: set_constant(model, activation_quantiser(model).input[2], np.array(0, "u1")), "UINT8"),
+        (lambda model: set_constant(model, activation_quantiser(model).input[1], np.array(0, "f4")), "positive scale"),
+        (lambda model: set_constant(model, activation_quantiser(model).input[1], np.ones(3, "f4")), "than one scale"),
+        (lambda model: model.graph.node.pop(0), "not valid ONNX"),
+    ],
+)
+def test_each_rule_is_enforced(graphs, spoil, rule):
+    model = onnx.load_from_string(graphs[Precision.INT8])
+    spoil(model)
+    assert rule in " ".join(broken_rules(model))
+
+
+def test_the_stored_graph_is_not_given_to_tensorrt_as_it_is(starter):
+    assert "weights that are computed" in next(broken_rules(onnx.load_from_string(starter.network)))
