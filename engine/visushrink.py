@@ -17,7 +17,7 @@ MEDIAN_TO_SIGMA = 0.6745
 LARGEST_DIAGONAL = 510  # of |a - b - c + d| over four bytes
 QUARTER = np.float32(0.25)
 # Scratch for pictures up to 4K stays with its thread. More would pin hundreds of megabytes after one call.
-KEPT_SCRATCH_BYTES = 192 << 20
+KEPT_SCRATCH_BYTES = 128 << 20
 
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
@@ -66,9 +66,11 @@ def _useful_levels(image: Bytes, levels: int) -> int:
 
 
 def _scratch(image: Bytes) -> Floats:
-    """Room for the byte planes, a denoised copy of them and two pyramids, each padded to even sides."""
+    """Room for the byte planes, two rows of output, and two pyramids for each channel. The kernels check no bounds."""
     height, width, _ = image.shape
-    size = 5 * (height + 6) * (width + 6)
+    # A pyramid is a third of the image. Padding adds under 4 to each side of a level, over at most 32 levels.
+    pyramid = height * width // 3 + 4 * (height + width) + 16 * 32
+    size = (height + 1) * (width + 1) + 6 * (width + 1) + 6 * pyramid
     kept: Floats | None = getattr(_local, "scratch", None)
     if kept is not None and kept.size >= size:
         return kept
@@ -208,7 +210,8 @@ def _band(plane: NDArray, level: int, scratch: Floats) -> Floats:
 
 
 @_kernel
-def _denoise_plane(plane: Bytes, pixels: int, levels: int, scratch: Floats, out: Floats) -> None:
+def _all_but_last_step(plane: Bytes, pixels: int, levels: int, scratch: Floats) -> tuple[Floats, float]:
+    """The denoised means of level 1, which lie in `scratch`, and the threshold for the details above them."""
     threshold = _noise_sigma(plane, scratch) * math.sqrt(2 * math.log(pixels))
     means, denoised = scratch[: scratch.size // 2], scratch[scratch.size // 2 :]
     _halve(plane, _band(plane, 1, means))
@@ -220,25 +223,35 @@ def _denoise_plane(plane: Bytes, pixels: int, levels: int, scratch: Floats, out:
         rebuilt = _band(plane, level, denoised)
         _rebuild(_band(plane, level, means), coarse, threshold / 2.0 ** (level + 1), rebuilt)
         coarse = rebuilt
-    _rebuild(plane, coarse, threshold / 2, out)
+    return coarse, threshold / 2
 
 
 @_kernel
 def _denoise_planar(rows: Bytes, levels: int, scratch: Floats, out: Floats) -> None:
     planes, spare = _split_channels(rows, scratch)
     for channel in range(3):
-        _denoise_plane(planes[channel], rows.size // 3, levels, spare, out[channel])
+        means, threshold = _all_but_last_step(planes[channel], rows.size // 3, levels, spare)
+        _rebuild(planes[channel], means, threshold, out[channel])
+
+
+@_kernel
+def _interleave(first: Floats, second: Floats, third: Floats, row: Floats) -> None:
+    for x in range(row.size // 3):
+        row[3 * x], row[3 * x + 1], row[3 * x + 2] = first[x], second[x], third[x]
 
 
 @_kernel
 def _denoise_interleaved(rows: Bytes, levels: int, scratch: Floats, out: Floats) -> None:
-    height, width = rows.shape[0], rows.shape[1] // 3
-    size = 3 * _even(height) * _even(width)
-    planes = scratch[:size].reshape(3, _even(height), _even(width))
-    _denoise_planar(rows, levels, scratch[size:], planes)
-    for y in range(height):
-        row, first, second, third = out[y], planes[0, y], planes[1, y], planes[2, y]
-        for x in range(width):
-            row[3 * x] = first[x]
-            row[3 * x + 1] = second[x]
-            row[3 * x + 2] = third[x]
+    """The last step goes two rows at a time, so that the planes are joined while they are in the nearest cache."""
+    planes, spare = _split_channels(rows, scratch)
+    width = planes.shape[2]
+    pairs, shares = spare[: 6 * width].reshape(3, 2, width), spare[6 * width :]
+    share = shares.size // 3
+    steps = [_all_but_last_step(planes[c], rows.size // 3, levels, shares[c * share :][:share]) for c in range(3)]
+    for y in range(0, len(rows), 2):
+        for channel in range(3):
+            means, threshold = steps[channel]
+            top, bottom, pair = planes[channel, y], planes[channel, y + 1], pairs[channel]
+            _rebuild_rows(top, bottom, means[y // 2], np.float32(threshold), pair[0], pair[1])
+        for line in range(min(2, len(rows) - y)):
+            _interleave(pairs[0, line], pairs[1, line], pairs[2, line], out[y + line])

@@ -57,6 +57,7 @@ class CpuRunner(Runner):
         options.intra_op_num_threads = usable_cores()
         # Its threads would go on spinning after a run, on the cores that the next frame's preprocessing needs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.enable_mem_pattern = False  # a block planned for each batch length is larger, and no faster
         try:
             return onnxruntime.InferenceSession(self._graph, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # its errors share no base class
