@@ -31,9 +31,10 @@ class Node:
     def run(self, tiles: Tiles, subscribers: int, stop: threading.Event) -> None:
         """Until the source ends or `stop` is set."""
         model, runner = self._diagnoser.bundle.id, self._diagnoser.runner
-        log.info(
-            "publishing on %s; model %s, %s on %s", self._publisher.endpoint, model, runner.precision, runner.backend
+        backend = f"{runner.precision} on {runner.backend}" + f" ({runner.fallback_reason})" * bool(
+            runner.fallback_reason
         )
+        log.info("publishing on %s; model %s in %s", self._publisher.endpoint, model, backend)
         try:
             self._wait_for(subscribers, stop)
             self._diagnose(tiles, stop)

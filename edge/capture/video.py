@@ -1,5 +1,6 @@
 """Video files."""
 
+import logging
 import os
 import threading
 from datetime import timedelta
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import cv2
 
+from edge.capture.containers import is_cut_short
 from edge.capture.frames import Frame, Frames, Source, SourceError
 from edge.capture.photos import modified_at, path_text
 from engine.pictures import Picture
@@ -16,9 +18,10 @@ from engine.pictures import Picture
 VIDEO_SUFFIXES = frozenset(
     ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .ts .mts .m2ts .wmv .flv .3gp .ogv .mjpg .mjpeg .h264 .264 .h265 .hevc".split()  # noqa: E501
 )
-# A container's length is an estimate, and may be that of a sound track that runs on.
-LENGTH_SLACK_S, LENGTH_SLACK_SHARE = 0.25, 0.05
+LENGTH_SLACK_S = 1.0
 READS_PAST_DAMAGE = 100
+
+log = logging.getLogger(__name__)
 
 
 class Video(Source):
@@ -51,13 +54,15 @@ class Video(Source):
             else:
                 break
             broken += failures
-            at_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            reached_s = max(at_s, index / rate) + 1 / rate
+            at_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 or index / rate  # a bare stream has no times
+            reached_s = at_s + 1 / rate
             frame = Frame(self.name, index, Picture.from_frame(pixels), start + timedelta(seconds=at_s))
             yield frame.ready
         if not reached_s:
             raise SourceError(f"{self.name}: not a video that can be read, or cut short; copy it again")
-        if length_s - reached_s > max(LENGTH_SLACK_S, LENGTH_SLACK_SHARE * length_s):
-            raise SourceError(f"{self.name}: ends at {reached_s:.1f} s of {length_s:.1f} s; copy it again")
+        if is_cut_short(self._path):
+            raise SourceError(f"{self.name}: the file is cut short, and ends at {reached_s:.1f} s; copy it again")
         if broken:
             raise SourceError(f"{self.name}: {broken} damaged frames could not be read; copy it again")
+        if length_s - reached_s > LENGTH_SLACK_S:
+            log.warning("%s: its pictures end at %.1f s of %.1f s, as in a trimmed video", self.name, reached_s, length_s)

@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from engine.runners.choice import JETSON_RELEASE
+
 ROOT = Path("/")
 
 
@@ -15,7 +17,7 @@ def peak_memory_mb() -> float | None:
 
 def jetson_state(root: Path = ROOT) -> dict[str, Any] | None:
     """The board, its power mode and its clocks, from files that need no root; None on any other machine."""
-    release = _text(root / "etc/nv_tegra_release")
+    release = _text(root / JETSON_RELEASE)
     if not release:
         return None
     cpus = sorted(root.glob("sys/devices/system/cpu/cpufreq/policy*"))

@@ -12,8 +12,7 @@ from engine.profiling.comparison import Row, best_precision, compare_precisions
 from engine.profiling.stages import END_TO_END, summarise_stages, trace_frames
 from engine.profiling.workload import Workload
 from engine.runners.base import MAX_BATCH
-from engine.runners.choice import prefer
-from engine.runners.tensorrt.gpu import missing_package
+from engine.runners.choice import prefer, tensorrt_expected
 from engine.trace import Span
 
 FORMAT_VERSION = 1
@@ -67,7 +66,7 @@ def run_profile(
     if check:
         best = best_precision(rows, runner.backend)
         prefer(bundle, runner.device, best)
-        failures = _failures(rows, runner.fallback_reason if jetson or not missing_package() else None)
+        failures = _failures(rows, runner.fallback_reason if tensorrt_expected() else None)
         report["check"] = {"passed": not failures, "failures": failures, "default_precision": best.value}
     return report, traces
 

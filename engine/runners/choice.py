@@ -1,6 +1,7 @@
 """Picking a back end and a precision."""
 
 import logging
+from pathlib import Path
 
 from engine.bundle import Bundle
 from engine.cache import CacheFile
@@ -10,6 +11,7 @@ from engine.runners.base import Runner
 from engine.runners.cpu import CpuRunner
 from engine.runners.tensorrt.gpu import Gpu, missing_package
 
+JETSON_RELEASE = "etc/nv_tegra_release"
 USUAL_PRECISION = {Backend.CPU: Precision.FP32, Backend.TENSORRT: Precision.FP16}
 
 log = logging.getLogger(__name__)
@@ -29,10 +31,15 @@ def open_runner(
         if backend is Backend.TENSORRT:
             raise
         reason = str(error)
-    log.log(logging.INFO if missing_package() else logging.WARNING, "running on the CPU: %s", reason)
+    log.log(logging.WARNING if tensorrt_expected() else logging.DEBUG, "running on the CPU: %s", reason)
     runner = _open_cpu(bundle, precision)
     runner.fallback_reason = reason
     return runner
+
+
+def tensorrt_expected() -> bool:
+    """Whether running on the CPU here is a fault."""
+    return Path("/", JETSON_RELEASE).exists() or not missing_package()
 
 
 def prefer(bundle: Bundle, device: str, precision: Precision) -> None:

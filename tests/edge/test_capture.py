@@ -6,12 +6,13 @@ from itertools import islice, pairwise
 import pytest
 
 from edge.capture import live
+from edge.capture.containers import is_cut_short
 from edge.capture.frames import SourceError
 from edge.capture.live import LiveCamera, list_cameras, stream_name
 from edge.capture.photos import Photos
 from edge.pipeline import Pipeline
 from engine.pictures import read_picture
-from tests.support.cameras import http_camera
+from tests.support.cameras import http_camera, write_video
 
 
 def test_a_slow_reader_gets_the_newest_frame_and_none_twice(canopy):
@@ -62,3 +63,12 @@ def test_reading_runs_ahead_of_the_network_but_not_far(photos, diagnoser):
         assert next(filter(None, results)).frame.index == 0
         time.sleep(0.5)
         assert 2 <= len(read) <= 5
+
+
+@pytest.mark.parametrize(("name", "codec"), [("row.avi", "MJPG"), ("row.mp4", "mp4v"), ("row.mkv", "mp4v")])
+def test_a_video_is_cut_short_only_when_bytes_are_missing(tmp_path, canopy, name, codec):
+    video = write_video(tmp_path / name, canopy, 5, codec)
+    whole = video.read_bytes()
+    for content, cut in ((whole, False), (whole + b"a phone's own trailer", False), (whole[:-9], True), (b"", False)):
+        video.write_bytes(content)
+        assert is_cut_short(video) == cut
