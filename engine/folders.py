@@ -56,7 +56,7 @@ def _walk(folder: Path, visited: set[str], depth: int) -> Iterator[Path | DataEr
         yield DataError(f"{folder}: cannot list this folder ({error.strerror})")
         return
     for entry in entries:
-        if entry.is_dir():
+        if os.path.isdir(entry):  # unlike entry.is_dir, false for a link to itself
             yield from _walk(folder / entry.name, visited, depth + 1)
         else:
             yield folder / entry.name

@@ -9,6 +9,7 @@ from engine.errors import DataError
 
 FILE_NAME = "boxes.csv"
 COLUMNS = ("path", "cx", "cy", "w", "h")
+SEPARATORS = ",;\t"
 
 
 class LeafBox(NamedTuple):
@@ -26,21 +27,27 @@ def read_leaf_boxes(root: Path) -> dict[Path, tuple[LeafBox, ...]]:
     if not path.is_file():
         return {}
     boxes: dict[Path, tuple[LeafBox, ...]] = defaultdict(tuple)
-    with path.open(newline="", encoding="utf-8-sig", errors="surrogateescape") as file:
-        rows = csv.reader(file, skipinitialspace=True)
-        filled = ([cell.strip() for cell in row] for row in rows if "".join(row).strip())
-        header = next((names for row in filled if set(COLUMNS) <= set(names := [cell.lower() for cell in row])), None)
-        if header is None:
-            raise DataError(f"{path}: no row names the columns {','.join(COLUMNS)}; save it as UTF-8 with commas")
-        for row in filled:
-            try:
-                photo, *numbers = (row[header.index(name)] for name in COLUMNS)
-                box = LeafBox(*map(float, numbers))
-            except (IndexError, ValueError):
-                box = None
-            if box is None or not all(0 <= share <= 1 for share in box) or not box.w * box.h:
-                raise DataError(f"{path}, line {rows.line_num}: cx, cy, w and h must be shares of the photo, like 0.25")
-            boxes[root / photo.replace("\\", "/")] += (box,)
+    for line, (photo, *numbers) in _rows(path):
+        try:
+            box = LeafBox(*(float(number.replace(",", ".")) for number in numbers))
+        except ValueError:
+            box = None
+        if box is None or not all(0 <= share <= 1 for share in box) or not box.w * box.h:
+            raise DataError(f"{path}, line {line}: cx, cy, w and h must be shares of the photo, like 0.25")
+        boxes[root / photo.replace("\\", "/")] += (box,)
     if boxes and not any(photo.is_file() for photo in boxes):
         raise DataError(f"{path}: none of its photos exist; give their paths from {root}")
     return dict(boxes)
+
+
+def _rows(path: Path) -> list[tuple[int, list[str]]]:
+    """Each filled row below the header, with its line number and its cells in the order of COLUMNS."""
+    lines = path.read_text("utf-8-sig", errors="replace").splitlines()
+    for separator in SEPARATORS:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        for row in reader:
+            header = [cell.strip().lower() for cell in row]
+            if set(COLUMNS) <= set(header):
+                filled = (dict(zip(header, row, strict=False)) for row in reader if "".join(row).strip())
+                return [(reader.line_num, [cells.get(name, "").strip() for name in COLUMNS]) for cells in filled]
+    raise DataError(f"{path}: no row names the columns {','.join(COLUMNS)}; add one, and save the file as UTF-8 CSV")

@@ -1,7 +1,10 @@
 """The one reader of picture files, for training and the node alike."""
 
+import os
 import re
+import struct
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
@@ -17,7 +20,11 @@ from engine.errors import PictureError
 
 MAX_PIXELS = 250_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF", "BMP", "GIF")
+# These open as TIFF, but give a thumbnail.
+RAW_SUFFIXES = (".arw", ".cr2", ".dng", ".nef", ".orf", ".pef", ".rw2", ".srw")
 MAX_STRAY_SHARE = 0.02  # of a JPEG's bytes
+UNWRITTEN_TAIL = bytes(1024)
+JPEG_FILL = 128
 # EXIF orientation: whether to transpose, then cv2.flip's code.
 UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
 
@@ -49,6 +56,8 @@ def read_picture(path: Path, min_side: int | None = None) -> Picture:
     try:
         if not path.is_file():
             raise PictureError(f"{path}: no such file")
+        if path.suffix.lower() in RAW_SUFFIXES:
+            raise PictureError(f"{path}: a camera's raw file; export it as JPEG")
         if path.stat().st_size == 0:
             raise PictureError(f"{path}: the file is empty; copy it again")
         with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
@@ -63,43 +72,57 @@ def read_picture(path: Path, min_side: int | None = None) -> Picture:
         raise PictureError(f"{path}: not a picture, or its header is damaged; use {', '.join(FORMATS)}") from None
     except PermissionError:
         raise PictureError(f"{path}: no permission to read it") from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:  # each decoder has its own
+    except (
+        OSError,
+        ValueError,
+        SyntaxError,
+        EOFError,
+        RuntimeError,
+        struct.error,
+    ) as error:  # each decoder has its own
         cause = " ".join(str(error).split())
         raise PictureError(f"{path}: truncated or damaged ({cause}); copy it again") from error
 
 
 def _decode(image: Image.Image, file: BinaryIO, min_side: int | None) -> Picture:
-    pixels = None
-    if image.format in ("JPEG", "MPO"):
-        file.seek(0)
-        pixels = _decode_jpeg(file.read(), image.size, min_side)
-    if pixels is None or image.mode == "CMYK":
-        pixels = _to_bgr(image)
+    if image.format in ("WEBP", "HEIF", "AVIF"):
+        # A copy that was given its full size and then broken off ends in zeros, which these decoders take for data.
+        file.seek(max(file.seek(0, os.SEEK_END) - len(UNWRITTEN_TAIL), 0))
+        if file.read() == UNWRITTEN_TAIL:
+            raise ValueError("its end was never written")
+    pixels = _decode_jpeg(image, file, min_side) if image.format in ("JPEG", "MPO") else _to_bgr(image)
     # Only after decoding: Pillow turns a TIFF upright by itself as it loads, and drops the tag.
-    exif, (width, height) = image.getexif(), image.size
-    transpose, flip = UPRIGHT.get(exif.get(ExifTags.Base.Orientation, 1), (False, None))
+    (width, height), orientation, taken = image.size, 1, None
+    with suppress(SyntaxError, struct.error):  # broken EXIF is no reason to refuse whole pixels
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        taken = _time_taken(image.getexif())
+    transpose, flip = UPRIGHT.get(orientation, (False, None))
     if transpose:
         pixels, width, height = cv2.transpose(pixels), height, width
     if flip is not None:
         pixels = cv2.flip(pixels, flip)
-    return Picture(pixels, width, height, _time_taken(exif))
+    return Picture(pixels, width, height, taken)
 
 
-def _decode_jpeg(encoded: bytes, size: tuple[int, int], min_side: int | None) -> np.ndarray | None:
-    """Through libjpeg-turbo in strict mode, because Pillow paints the missing part of a cut JPEG grey.
-
-    None for a file that is whole as far as can be told but breaks the standard, which is left to Pillow.
-    """
-    factor = next((factor for factor in (8, 4, 2) if min_side and min(size) >= factor * min_side), 1)
-    width, height = (-(-side // factor) for side in size)
+def _decode_jpeg(image: Image.Image, file: BinaryIO, min_side: int | None) -> np.ndarray:
+    """Through libjpeg-turbo in strict mode, because Pillow paints the missing part of a cut JPEG grey."""
+    file.seek(0)
+    encoded = file.read()
+    factor = next((factor for factor in (8, 4, 2) if min_side and min(image.size) >= factor * min_side), 1)
+    width, height = (-(-side // factor) for side in image.size)
     try:
-        return simplejpeg.decode_jpeg(encoded, "BGR", min_width=width, min_height=height)
+        pixels = simplejpeg.decode_jpeg(encoded, "BGR", min_width=width, min_height=height)
     except ValueError as error:
         # Webcams pad their frames by a few bytes. Many left over mean that the decoder lost its place.
         stray = re.search(r"(\d+) extraneous bytes", str(error))
         if int(stray[1]) > MAX_STRAY_SHARE * len(encoded) if stray else re.search("Corrupt|Premature", str(error)):
             raise
-        return None
+        # Only the first complaint is reported, so after a harmless one the grey has to be looked for.
+        pixels = _to_bgr(image)
+        if (pixels[-4:, -64:] == JPEG_FILL).all():
+            raise ValueError("its last rows are missing") from error
+        return pixels
+    return _to_bgr(image) if image.mode == "CMYK" else pixels
 
 
 def _to_bgr(image: Image.Image) -> np.ndarray:

@@ -16,7 +16,7 @@ from torch import nn
 
 from engine.bundle import Bundle
 from engine.errors import TeascoutError
-from engine.graphs.precision import HALF_SUFFIX, float_graph
+from engine.graphs.precision import HALF_SUFFIX, float_graph, plain_graph
 from engine.graphs.rules import OPSET, check_rules
 from engine.preprocessing import Preprocessing
 from engine.reference import reference_views
@@ -37,8 +37,8 @@ def export_network(network: nn.Module, preprocessing: Preprocessing) -> bytes:
     inputs = preprocessing.batch_of(reference_views(preprocessing))
     model = _trace(network, torch.from_numpy(inputs[:1]))
     _store_as_half(model.graph, set(halved))
-    check_rules(float_graph(model.SerializeToString()))
     graph: bytes = model.SerializeToString()
+    check_rules(plain_graph(graph))
     _check_against_torch(graph, network, inputs)
     return graph
 

@@ -59,6 +59,7 @@ def _check_classes(dataset: Dataset) -> None:
     if not dataset.val:
         raise DataError("no photos are left to validate on; add photos to each class, or to the val folder")
     for label, count in dataset.counts().items():
+        log.info("%s: %d photos to train on, %d to validate", label, count["train"], count["val"])
         if not count["train"]:
             raise DataError(f"the class {label!r} has validation photos but none to train on; add some or remove it")
         if count["val"] < MIN_VALIDATION_PHOTOS:

@@ -28,7 +28,7 @@ class Photos(Source):
 
     def _search(self) -> Iterator[Path | TeascoutError]:
         for path in self._paths:
-            if not path.is_dir():
+            if not os.path.isdir(path):
                 yield path
                 continue
             empty = True

@@ -65,4 +65,6 @@ class Video(Source):
         if broken:
             raise SourceError(f"{self.name}: {broken} damaged frames could not be read; copy it again")
         if length_s - reached_s > LENGTH_SLACK_S:
-            log.warning("%s: its pictures end at %.1f s of %.1f s, as in a trimmed video", self.name, reached_s, length_s)
+            log.warning(
+                "%s: its pictures end at %.1f s of %.1f s, as in a trimmed video", self.name, reached_s, length_s
+            )

@@ -1,5 +1,7 @@
 """Options that several commands take."""
 
+import os
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +13,16 @@ if TYPE_CHECKING:
     from engine.tiling import Tiles
 
 CAMERA_HELP = "A camera index, a device path, an rtsp:// or http:// URL, a video file, a photo or a folder."
+
+
+def _writable(path: Path) -> Path:
+    """Found out now, and not after the work."""
+    try:
+        with tempfile.TemporaryFile(dir=next(filter(os.path.exists, path.absolute().parents))):
+            return path
+    except OSError as error:
+        raise typer.BadParameter(f"cannot write {path} ({error.strerror})") from error
+
 
 ModelOption = Annotated[Path | None, typer.Option(metavar="BUNDLE", help="The model to use; the starter if left out.")]
 TilesOption = Annotated[
@@ -26,7 +38,9 @@ PrecisionOption = Annotated[
     typer.Option(case_sensitive=False, help="Left out: fp16 on TensorRT, fp32 on the CPU, or int8 if measured faster."),
 ]
 DataArgument = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Folders with a folder for each class.")]
-OutOption = Annotated[Path, typer.Option(metavar="BUNDLE", dir_okay=False, help="The file to write.")]
+OutOption = Annotated[
+    Path, typer.Option(metavar="BUNDLE", dir_okay=False, callback=_writable, help="The file to write.")
+]
 
 
 def tiles_from(text: str) -> "Tiles":

@@ -33,20 +33,20 @@ def print_profile(report: dict[str, Any]) -> None:
     rows = ([layer["name"], f"{layer['median_ms']:.3f}", f"{layer['share']:.1%}"] for layer in slowest)
     console.print(_table([f"Slowest of {len(report['layers'])} layers", "ms", "Share"], rows))
     if report["precisions"]:
-        _print_precisions(console, report["precisions"])
+        _print_precisions(console, report["compared_on"], report["precisions"])
     if check := report.get("check"):
-        scope = "" if report["backend"] == "tensorrt" else " on the CPU alone; TensorRT was not checked"
+        scope = "" if report["compared_on"] == "tensorrt" else " on the CPU alone; TensorRT was not checked"
         console.print(f"Check {'passed' if check['passed'] else 'FAILED'}{scope}.")
         console.print(f"The default for this model on this device is now {check['default_precision']}.")
 
 
-def _print_precisions(console: Console, precisions: list[dict[str, Any]]) -> None:
+def _print_precisions(console: Console, backend: str, precisions: list[dict[str, Any]]) -> None:
     layouts = {"size_mb": ".1f", "median_ms": ".2f", "p99_ms": ".2f", "agreement": ".1%", "error": ".4f"}
     rows = (
         [str(row["precision"]), *("-" if row[name] is None else format(row[name], layouts[name]) for name in layouts)]
         for row in precisions
     )
-    console.print(_table(["Precision", "MB", "Median ms", "p99 ms", "Answers as FP32", "Error"], rows))
+    console.print(_table([f"On {backend}", "MB", "Median ms", "p99 ms", "Answers as FP32", "Error"], rows))
     for row in precisions:
         if note := row["failure"] or row["skipped"]:
             console.print(f"{row['precision']} {'failed' if row['failure'] else 'was skipped'}: {note}")

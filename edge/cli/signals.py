@@ -7,6 +7,7 @@ import time
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 GRACE_S = 1.5
+SHOW_CURSOR = b"\x1b[?25h"
 
 
 def stop_on_signal() -> threading.Event:
@@ -27,6 +28,8 @@ def stop_on_signal() -> threading.Event:
             pass
         stop.set()
         time.sleep(GRACE_S)
+        if os.isatty(2):
+            os.write(2, SHOW_CURSOR)  # a progress display hides it
         os._exit(0)
 
     threading.Thread(target=watch, name="signals", daemon=True).start()

@@ -19,6 +19,7 @@ def start_logging() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_LogFormatter())
     logging.basicConfig(level=logging.ERROR, handlers=[handler])
+    logging.captureWarnings(True)
     for package in ("calibrate", "edge", "engine", "train"):
         logging.getLogger(package).setLevel(logging.INFO)
 

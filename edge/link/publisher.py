@@ -1,15 +1,18 @@
 """The node's publishing socket."""
 
 import logging
+import socket
 import threading
 import time
+from contextlib import suppress
 
 import zmq
 
 from edge.link.endpoints import LinkError, local_endpoint
 from edge.messages import DIAGNOSIS, Message, to_json
 
-PATIENCE_S = 60.0
+# ZeroMQ shows a reader's progress only after each 500 messages, so this allows for two a second.
+PATIENCE_S = 300.0
 POLL_MS, STOP_LINGER_MS = 100, 300
 QUEUED_MESSAGES = 256  # for each subscriber
 SUBSCRIBER_QUEUE = 1000  # ZeroMQ's default at the other end
@@ -30,7 +33,7 @@ class Publisher:
         endpoint = local_endpoint(endpoint)
         self._stop, self._lossless, self._patience_s = stop, lossless, patience_s
         self._subscriptions = self._sent = 0
-        self.gave_up = False
+        self.gave_up = self._has_waited = False
         self._context = zmq.Context()
         self._socket = self._context.socket(zmq.XPUB)
         self._socket.xpub_verboser = True  # or a second subscriber to the same topic goes unseen
@@ -41,6 +44,7 @@ class Publisher:
         self._socket.maxmsgsize = MAX_SUBSCRIPTION_BYTES
         self._socket.ipv6 = "[" in endpoint
         try:
+            _refuse_a_served_path(endpoint)
             self._socket.bind(endpoint)
         except zmq.ZMQError as error:
             self._context.destroy(linger=0)
@@ -69,6 +73,9 @@ class Publisher:
             except zmq.Again:
                 if time.monotonic() > deadline:
                     self._give_up()
+                elif not self._has_waited:
+                    log.info("waiting for a slow subscriber, for up to %g s at a time", self._patience_s)
+                    self._has_waited = True
                 if self.gave_up or self._stop.is_set():
                     self._socket.xpub_nodrop = False
 
@@ -89,5 +96,14 @@ class Publisher:
             pass
 
     def _give_up(self) -> None:
-        log.error("a subscriber took nothing for %g s, so it misses results; make it read faster", self._patience_s)
+        log.error("a subscriber made no room in %g s, so it misses results; make it read faster", self._patience_s)
         self.gave_up = True
+
+
+def _refuse_a_served_path(endpoint: str) -> None:
+    """ZeroMQ would replace the socket file of a node that is running, and take its new subscribers."""
+    if endpoint.startswith("ipc://"):
+        with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
+            probe.settimeout(1)
+            probe.connect(endpoint.removeprefix("ipc://"))
+            raise zmq.ZMQError(zmq.EADDRINUSE)

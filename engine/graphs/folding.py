@@ -1,4 +1,4 @@
-"""Folding batch norms into their convolutions, which has to come before any rounding."""
+"""Rewrites of a float graph that have to come before any rounding."""
 
 from collections import Counter
 
@@ -28,6 +28,23 @@ def fold_norms(model: onnx.ModelProto) -> onnx.ModelProto:
         conv.input[1:], conv.output[0] = list(folded), norm.output[0]
         graph.node.remove(norm)
     return drop_unused(model)
+
+
+def unshare_weights(model: onnx.ModelProto) -> onnx.ModelProto:
+    """In place: a layer that runs twice, as in CBAM, gets a copy of its weights for the second time.
+
+    TensorRT 10.16 is reported to fail an FP16 build when it casts one constant for two layers.
+    """
+    weights = {tensor.name: tensor for tensor in model.graph.initializer}
+    taken = set()
+    for node in model.graph.node:
+        for position, name in enumerate(node.input):
+            if name in taken and name in weights:
+                copy = model.graph.initializer.add()
+                copy.CopyFrom(weights[name])
+                copy.name = node.input[position] = f"{node.name}/{name}"
+            taken.add(name)
+    return model
 
 
 def drop_unused(model: onnx.ModelProto) -> onnx.ModelProto:

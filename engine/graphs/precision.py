@@ -7,7 +7,7 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 from engine.bundle import Bundle
-from engine.graphs.folding import fold_norms
+from engine.graphs.folding import fold_norms, unshare_weights
 from engine.graphs.int8 import int8_graph
 from engine.precisions import Precision
 
@@ -19,13 +19,18 @@ SUMMING_OPERATORS = ["GlobalAveragePool", "ReduceMean", "ReduceSum"]
 
 def derive_graph(bundle: Bundle, precision: Precision) -> onnx.ModelProto:
     """Inputs and outputs stay float32 in every precision."""
-    model = fold_norms(float_graph(bundle.network))
+    model = plain_graph(bundle.network)
     if precision is Precision.INT8:
         return int8_graph(model, bundle.require_int8_ranges(), bundle.preprocessing)
     if precision is Precision.FP16:
         model = convert_float_to_float16(model, keep_io_types=True, op_block_list=SUMMING_OPERATORS)
         OnnxModel.graph_topological_sort(model.graph, is_deterministic=True)
     return model
+
+
+def plain_graph(network: bytes) -> onnx.ModelProto:
+    """The FP32 graph, from which the others are made."""
+    return unshare_weights(fold_norms(float_graph(network)))
 
 
 def float_graph(network: bytes) -> onnx.ModelProto:

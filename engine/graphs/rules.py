@@ -1,9 +1,10 @@
 """What TensorRT's ONNX parser accepts, checked without TensorRT.
 
-The limits are those of the oldest parser that we support (10.3), from onnx-tensorrt's docs/operators.md and its
-importers, and from NvInfer.h for quantisation.
+The operators are a long-supported part of onnx-tensorrt's docs/operators.md; add to them from that list. The form of
+quantisation is that of NvInfer.h.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -50,6 +51,8 @@ def broken_rules(model: onnx.ModelProto) -> Iterator[str]:
     for node in graph.node:
         for problem in _broken_node_rules(node, constants, producers):
             yield f"{node.op_type} {node.name} {problem}"
+    readers = Counter(node.input[1] for node in graph.node if node.op_type in ("Conv", "Gemm"))
+    yield from (f"the weights {name} are shared by {count} layers" for name, count in readers.items() if count > 1)
 
 
 def _broken_type_rules(graph: onnx.GraphProto) -> Iterator[str]:

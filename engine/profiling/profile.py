@@ -6,13 +6,14 @@ from typing import Any
 
 from engine.bundle import Bundle
 from engine.diagnoser import Diagnoser
+from engine.errors import BackendError
 from engine.precisions import Backend, Precision
 from engine.profiling.board import jetson_state, peak_memory_mb
-from engine.profiling.comparison import Row, best_precision, compare_precisions
+from engine.profiling.comparison import best_precision, compare_precisions
 from engine.profiling.stages import END_TO_END, summarise_stages, trace_frames
 from engine.profiling.workload import Workload
 from engine.runners.base import MAX_BATCH
-from engine.runners.choice import prefer, tensorrt_expected
+from engine.runners.choice import gpu_device, prefer, tensorrt_expected
 from engine.trace import Span
 
 FORMAT_VERSION = 1
@@ -33,7 +34,7 @@ def run_profile(
     check: bool,
 ) -> tuple[Report, list[list[Span]]]:
     """With `check` it also judges the board, and stores the precision that is to be the default on it."""
-    with Diagnoser(bundle, backend, precision) as diagnoser:
+    with Diagnoser(bundle, Backend.AUTO if check and backend is Backend.TENSORRT else backend, precision) as diagnoser:
         runner = diagnoser.runner
         traces = trace_frames(diagnoser, workload, warm_up, runs)
         # Read now: the clocks are still under load, and the passes below take memory that the node does not.
@@ -41,9 +42,14 @@ def run_profile(
         batches = workload.batches(diagnoser)
         layers = runner.time_layers(batches[0][:MAX_BATCH], min(runs, MAX_LAYER_RUNS))
     stages = summarise_stages(traces)
-    rows = (
-        compare_precisions(bundle, runner.backend, batches, min(runs, MAX_COMPARISON_RUNS)) if compare or check else []
-    )
+    compared_on, device, failures = runner.backend, runner.device, []
+    if check and runner.fallback_reason:
+        # One precision that fails sends the timing to the CPU, and the others may still work on the GPU.
+        try:
+            compared_on, device = Backend.TENSORRT, gpu_device()
+        except BackendError as error:
+            failures = [str(error)] if backend is Backend.TENSORRT or tensorrt_expected() else []
+    rows = compare_precisions(bundle, compared_on, batches, min(runs, MAX_COMPARISON_RUNS)) if compare or check else []
     report = {
         "v": FORMAT_VERSION,
         "model": bundle.id,
@@ -61,19 +67,15 @@ def run_profile(
         "peak_memory_mb": peak_mb,
         "gpu_memory_mb": None if runner.gpu_memory_bytes is None else round(runner.gpu_memory_bytes / 1e6, 1),
         "layers": _layer_table(layers),
+        "compared_on": compared_on.value,
         "precisions": [asdict(row) for row in rows],
     }
     if check:
-        best = best_precision(rows, runner.backend)
-        prefer(bundle, runner.device, best)
-        failures = _failures(rows, runner.fallback_reason if tensorrt_expected() else None)
+        best = best_precision(rows, compared_on)
+        prefer(bundle, device, best)
+        failures += [f"{row.precision}: {row.failure}" for row in rows if row.failure]
         report["check"] = {"passed": not failures, "failures": failures, "default_precision": best.value}
     return report, traces
-
-
-def _failures(rows: list[Row], unexpected_fallback: str | None) -> list[str]:
-    failures = [f"{row.precision}: {row.failure}" for row in rows if row.failure]
-    return [unexpected_fallback, *failures] if unexpected_fallback else failures
 
 
 def _layer_table(times_ms: dict[str, list[float]]) -> list[dict[str, Any]]:

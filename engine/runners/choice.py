@@ -1,6 +1,7 @@
 """Picking a back end and a precision."""
 
 import logging
+from contextlib import closing
 from pathlib import Path
 
 from engine.bundle import Bundle
@@ -40,6 +41,12 @@ def open_runner(
 def tensorrt_expected() -> bool:
     """Whether running on the CPU here is a fault."""
     return Path("/", JETSON_RELEASE).exists() or not missing_package()
+
+
+def gpu_device() -> str:
+    """What a TensorRT runner's `device` would be. Raises BackendError if CUDA or TensorRT does not work."""
+    with closing(Gpu()) as gpu:
+        return gpu.device
 
 
 def prefer(bundle: Bundle, device: str, precision: Precision) -> None:

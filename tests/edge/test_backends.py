@@ -133,3 +133,12 @@ def test_a_check_fails_on_a_bad_board(photos, fault, reason):
 def test_a_check_without_tensorrt_says_what_it_covered(photos):
     done = edge("profile", "--check", *QUICK, "--photos", photos)
     assert (done.returncode, "TensorRT was not checked" in done.stdout) == (0, True)
+
+
+def test_a_check_keeps_the_gpu_in_use_when_only_fp16_fails(photos):
+    environment = standin_environment("10.3.0", "wrong fp16")
+    options = ("--check", "--json", "--backend", "tensorrt", "--photos", photos / "IMG_0.jpg")
+    report = json.loads(edge("profile", *QUICK, *options, env=environment).stdout)
+    assert (report["compared_on"], report["check"]["passed"]) == ("tensorrt", False)
+    assert [bool(row["failure"]) for row in report["precisions"]] == [False, True, False]
+    assert f"ready in {report['check']['default_precision']}" in edge("build", env=environment).stdout

@@ -53,3 +53,7 @@ def test_the_demo_takes_real_input(photos):
 
 def test_an_unknown_command_gets_one_line():
     assert_one_line_error(edge("diagnoze"), "diagnoze")
+
+
+def test_an_unwritable_output_is_refused_before_the_work(photos):
+    assert_one_line_error(edge("calibrate", "int8", photos, "--out", photos / "IMG_0.jpg" / "x"), "cannot write")

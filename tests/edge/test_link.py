@@ -80,3 +80,10 @@ def test_local_endpoints(typed, used):
 def test_other_endpoints_are_refused(typed):
     with pytest.raises(LinkError):
         local_endpoint(typed)
+
+
+def test_a_path_that_another_node_serves_is_refused(tmp_path):
+    arguments = f"ipc://{tmp_path}/node", threading.Event(), False
+    with closing(Publisher(*arguments)), pytest.raises(LinkError, match="already in use"):
+        Publisher(*arguments)
+    Publisher(*arguments).close()

@@ -16,6 +16,7 @@ def test_pictures_are_found_in_natural_order_without_hidden_ones(tmp_path):
     hidden = ("._IMG_2.JPG", ".thumbnails/a.jpg", "__MACOSX/b.jpg", "notes.txt")
     touch(tmp_path, "IMG_10.jpg", "IMG_2.JPG", "row/茶.HEIC", *hidden)
     (tmp_path / "row" / "loop").symlink_to(tmp_path)
+    (tmp_path / "knot").symlink_to("knot")
     found = [str(path.relative_to(tmp_path)) for path in find_pictures(tmp_path)]
     assert found == ["IMG_2.JPG", "IMG_10.jpg", "row/茶.HEIC"]
 
@@ -49,6 +50,7 @@ def test_without_splits_the_last_fifth_validates(tmp_path):
     [
         ((), "no such folder"),
         (("1.jpg",), "no class folders"),
+        (("farm/train/rust/1.jpg", "farm/test/rust/1.jpg"), "farm: holds test"),
         (("val/rust/1.jpg",), "no train folder"),
         (("train/rust/1.jpg", "val/rust/1.jpg", "valid/rust/1.jpg"), "both val and valid"),
     ],
@@ -62,6 +64,7 @@ def test_unusable_layouts_are_named(tmp_path, names, reason):
     "text",
     [
         "path,label,cx,cy,w,h\ntrain/茶/1.jpg,茶,0.5,0.5,0.2,0.4\n",
+        "path;cx;cy;w;h\ntrain/茶/1.jpg;0,5;0,5;0,2;0,4",
         "\ufeffLeaf boxes\r\n\r\nCX, CY, W, H, Path\r\n0.5, 0.5, 0.2, 0.4, train\\茶\\1.jpg\r\n,,,,\r\n",
     ],
 )
@@ -73,7 +76,7 @@ def test_leaf_boxes_are_read_as_people_save_them(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        ("path;cx;cy;w;h\n", "with commas"),
+        ("file,x,y\n", "names the columns"),
         ("path,cx,cy,w,h\ntrain/a/1.jpg,320,240,50,50\n", "line 2"),
         ("path,cx,cy,w,h\n1.jpg,0.5,0.5,0.2,0.4\n", "none of its photos exist"),
     ],
@@ -82,3 +85,17 @@ def test_bad_leaf_boxes_are_named(tmp_path, text, reason):
     (touch(tmp_path, "train/a/1.jpg") / "boxes.csv").write_text(text)
     with pytest.raises(DataError, match=reason):
         read_dataset([tmp_path])
+
+
+def test_photos_outside_the_classes_are_reported(tmp_path, caplog):
+    touch(
+        tmp_path,
+        "Training/rust/1.jpg",
+        "Training/2.jpg",
+        "Training/mite/notes.txt",
+        "Testing/rust/1.jpg",
+        "blight/1.jpg",
+    )
+    assert read_dataset([tmp_path]).labels == ("rust",)
+    for warning in ("blight is left out", "1 pictures are left out", "mite has no pictures"):
+        assert warning in caplog.text

@@ -159,3 +159,35 @@ def test_the_time_comes_from_exif(tmp_path, image, stamp, taken):
     exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: stamp, ExifTags.Base.OffsetTimeOriginal: "+05:30"}
     image.save(tmp_path / "dated.jpg", exif=exif)
     assert read_picture(tmp_path / "dated.jpg").taken == taken
+
+
+@pytest.mark.parametrize("suffix", [".webp", ".heic", ".avif", ".png"])
+def test_a_copy_that_was_broken_off_is_refused(tmp_path, image, suffix):
+    image.save(path := tmp_path / f"half{suffix}")
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
+    with pytest.raises(PictureError, match="truncated or damaged"):
+        read_picture(path)
+
+
+def test_a_harmless_quirk_does_not_hide_a_cut(tmp_path, image):
+    image.save(path := tmp_path / "quirk.jpg")
+    whole = path.read_bytes().replace(b"\xff\xdb", b"\0\0\xff\xdb", 1)
+    path.write_bytes(whole)
+    assert read_picture(path).pixels.shape == (480, 640, 3)
+    path.write_bytes(whole[: len(whole) // 2] + b"\xff\xd9")
+    with pytest.raises(PictureError, match="rows are missing"):
+        read_picture(path)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
+@pytest.mark.parametrize("exif", [b"Exif\0\0II*\0", b"Exif\0\0not TIFF at all"])
+def test_broken_exif_counts_as_none(tmp_path, image, suffix, exif):
+    image.save(tmp_path / f"exif{suffix}", exif=exif, dpi=(72, 72))
+    assert read_picture(tmp_path / f"exif{suffix}").pixels.shape == (480, 640, 3)
+
+
+def test_a_raw_files_thumbnail_is_not_taken_for_the_photo(tmp_path, image):
+    image.save(tmp_path / "shot.DNG", "TIFF")
+    with pytest.raises(PictureError, match="raw file"):
+        read_picture(tmp_path / "shot.DNG")

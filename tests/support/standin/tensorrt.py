@@ -205,7 +205,8 @@ class Builder(_Bound):
         half = any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in graph.initializer)
         demand(network._strong or quantised == ("INT8" in config._flags), "Q/DQ and the INT8 flag go together")
         demand(not network._strong or config._flags <= {"TF32"}, "a strongly typed network takes no precision flags")
-        calls["built int8" if quantised else "built fp16" if half or "FP16" in config._flags else "built fp32"] += 1
+        precision = "int8" if quantised else "fp16" if half or "FP16" in config._flags else "fp32"
+        calls[f"built {precision}"] += 1
         calls["built with timings"] += bool(config._timings._content)
         config.progress_monitor.phase_start("Building engine", None, 2)
         for step in range(600 if fault("slow build") else 2):
@@ -216,7 +217,7 @@ class Builder(_Bound):
         if fault("build"):
             return self._fail("Could not find any implementation for node")
         config._timings._content += b"timed"
-        wrong = fault("wrong engine") or (fault("wrong int8") and quantised)
+        wrong = fault("wrong engine") or fault(f"wrong {precision}")
         header = {"version": __version__, "profiles": config._profiles, "wrong": wrong, "slow": not quantised}
         return IHostMemory(json.dumps(header).encode() + b"\n" + network._graph)
 
