@@ -31,9 +31,8 @@ class Node:
     def run(self, tiles: Tiles, subscribers: int, stop: threading.Event) -> None:
         """Until the source ends or `stop` is set."""
         model, runner = self._diagnoser.bundle.id, self._diagnoser.runner
-        backend = f"{runner.precision} on {runner.backend}" + f" ({runner.fallback_reason})" * bool(
-            runner.fallback_reason
-        )
+        why = f" ({runner.fallback_reason})" if runner.fallback_reason else ""
+        backend = f"{runner.precision} on {runner.backend}{why}"
         log.info("publishing on %s; model %s in %s", self._publisher.endpoint, model, backend)
         try:
             self._wait_for(subscribers, stop)
