@@ -1,7 +1,6 @@
 """Video files."""
 
 import logging
-import os
 import threading
 from datetime import timedelta
 from itertools import count
@@ -32,8 +31,10 @@ class Video(Source):
         self._path = path
 
     def frames(self, stop: threading.Event) -> Frames:
-        # Bytes, because OpenCV crashes on a name that is not valid Unicode.
-        capture = cv2.VideoCapture(os.fsencode(self._path.absolute()), cv2.CAP_FFMPEG)  # type: ignore[call-overload]
+        location = self._path.absolute()  # or FFmpeg takes a name with a colon for a URL
+        if path_text(location) != str(location):  # OpenCV would crash
+            raise SourceError(f"{self.name}: its path is not valid UTF-8; rename it")
+        capture = cv2.VideoCapture(str(location), cv2.CAP_FFMPEG)
         try:
             yield from self._read(capture)
         finally:

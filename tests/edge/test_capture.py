@@ -1,3 +1,4 @@
+import os
 import threading
 import time
 from contextlib import closing
@@ -10,6 +11,7 @@ from edge.capture.containers import is_cut_short
 from edge.capture.frames import SourceError
 from edge.capture.live import LiveCamera, list_cameras, stream_name
 from edge.capture.photos import Photos
+from edge.capture.video import Video
 from edge.pipeline import Pipeline
 from engine.pictures import read_picture
 from tests.support.cameras import http_camera, write_video
@@ -72,3 +74,9 @@ def test_a_video_is_cut_short_only_when_bytes_are_missing(tmp_path, canopy, name
     for content, cut in ((whole, False), (whole + b"a phone's own trailer", False), (whole[:-9], True), (b"", False)):
         video.write_bytes(content)
         assert is_cut_short(video) == cut
+
+
+def test_a_video_whose_name_opencv_cannot_take_is_refused(tmp_path, canopy):
+    video = write_video(tmp_path / "row.avi", canopy, 1).rename(tmp_path / os.fsdecode(b"\xe9.avi"))
+    with pytest.raises(SourceError, match="rename it"):
+        next(Video(video).frames(threading.Event()))
