@@ -12,7 +12,7 @@ from edge.capture.frames import Frame, PendingFrame, Source
 from engine.cores import usable_cores
 from engine.diagnoser import Diagnoser, Views
 from engine.errors import TeascoutError
-from engine.tiling import Tiles
+from engine.tiling import Tiles, photo_grid
 from engine.verdicts import Diagnosis
 
 POLL_S, JOIN_S = 0.1, 0.8
@@ -33,7 +33,7 @@ class Pipeline:
 
     def __init__(self, source: Source, diagnoser: Diagnoser, tiles: Tiles) -> None:
         self._source, self._diagnoser = source, diagnoser
-        self._tiles: Tiles = 1 if tiles == "auto" and source.is_photos else tiles
+        self._tiles: Tiles = photo_grid(tiles) if source.is_photos else tiles
         decoders = min(usable_cores(), MAX_DECODERS) if source.is_photos else 1
         self._pool = ThreadPoolExecutor(decoders, "prepare")
         # One frame in the network and one being made ready for each decoder. More would only grow stale.

@@ -14,7 +14,7 @@ from engine.pictures import Picture
 from engine.precisions import Backend, Precision
 from engine.quality import find_fault
 from engine.runners.choice import open_runner
-from engine.tiling import Box, Tiles, tile_boxes
+from engine.tiling import Box, Tiles, photo_grid, tile_boxes
 from engine.trace import Trace, timed
 from engine.verdicts import Diagnosis, Tile, judge_tile
 from engine.visushrink import check_image
@@ -50,7 +50,7 @@ class Diagnoser:
     def diagnose_file(self, path: str | Path, tiles: Tiles = 1) -> Diagnosis:
         """Diagnose a photo as `edge diagnose` does. Raises PictureError for a file that cannot be read whole."""
         picture = self.bundle.preprocessing.read(Path(path), tiles)
-        return self.judge(self.prepare(picture, 1 if tiles == "auto" else tiles))
+        return self.judge(self.prepare(picture, photo_grid(tiles)))
 
     def prepare(self, picture: Picture, tiles: Tiles, trace: Trace = None) -> Views:
         """The first half of `diagnose`. One thread can prepare a frame while another judges the one before."""

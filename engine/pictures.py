@@ -25,6 +25,7 @@ RAW_SUFFIXES = (".arw", ".cr2", ".dng", ".nef", ".orf", ".pef", ".rw2", ".srw")
 MAX_STRAY_SHARE = 0.02  # of a JPEG's bytes
 UNWRITTEN_TAIL = bytes(1024)
 JPEG_FILL = 128
+DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)  # each has its own
 # EXIF orientation: whether to transpose, then cv2.flip's code.
 UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
 
@@ -44,8 +45,8 @@ class Picture:
     taken: datetime | None = None
 
     @classmethod
-    def from_frame(cls, frame: np.ndarray, taken: datetime | None = None) -> "Picture":
-        return cls(frame, frame.shape[1], frame.shape[0], taken)
+    def from_frame(cls, frame: np.ndarray) -> "Picture":
+        return cls(frame, frame.shape[1], frame.shape[0])
 
 
 def read_picture(path: Path, min_side: int | None = None) -> Picture:
@@ -72,14 +73,7 @@ def read_picture(path: Path, min_side: int | None = None) -> Picture:
         raise PictureError(f"{path}: not a picture, or its header is damaged; use {', '.join(FORMATS)}") from None
     except PermissionError:
         raise PictureError(f"{path}: no permission to read it") from None
-    except (
-        OSError,
-        ValueError,
-        SyntaxError,
-        EOFError,
-        RuntimeError,
-        struct.error,
-    ) as error:  # each decoder has its own
+    except DECODER_ERRORS as error:
         cause = " ".join(str(error).split())
         raise PictureError(f"{path}: truncated or damaged ({cause}); copy it again") from error
 

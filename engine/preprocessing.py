@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.pictures import Picture, read_picture
 from engine.resize import resize
-from engine.tiling import Tiles, tiles_across
+from engine.tiling import Tiles, photo_grid
 from engine.visushrink import denoise_into_planes
 
 
@@ -20,7 +20,7 @@ class Preprocessing:
 
     def read(self, path: Path, tiles: Tiles = 1) -> Picture:
         """Decode no more pixels than the views need. Twice the input size leaves the last halving to `resize`."""
-        return read_picture(path, min_side=2 * self.size * tiles_across(tiles))
+        return read_picture(path, min_side=2 * self.size * max(photo_grid(tiles)))
 
     def resize(self, pixels: np.ndarray) -> np.ndarray:
         return resize(pixels, self.size, self.size)

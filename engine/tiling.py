@@ -69,6 +69,6 @@ def _spans(length: int, count: int, at_least: int) -> list[tuple[int, int]]:
     return [(index * (length - size) // max(count - 1, 1), size) for index in range(count)]
 
 
-def tiles_across(tiles: Tiles) -> int:
-    """The most tiles along either side of a photo, to which "auto" gives one view."""
-    return 1 if tiles == "auto" else max(grid_of(tiles))
+def photo_grid(tiles: Tiles) -> tuple[int, int]:
+    """The columns and rows for a photo, to which "auto" gives one view."""
+    return grid_of(1 if tiles == "auto" else tiles)

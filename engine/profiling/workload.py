@@ -12,7 +12,7 @@ from engine.drawing import draw_canopy
 from engine.errors import DataError
 from engine.folders import find_pictures
 from engine.pictures import Picture, read_picture
-from engine.tiling import Tiles
+from engine.tiling import Tiles, photo_grid
 
 WIDTH, HEIGHT, DRAWN_FRAMES = 1920, 1080, 4
 MAX_PHOTOS, MAX_VIEWS = 64, 256
@@ -41,7 +41,7 @@ class Workload:
         if not files:
             raise DataError(f"{path}: no pictures in this folder; give one with photos, or leave --photos out")
         files = files[:: -(-len(files) // MAX_PHOTOS)]
-        return cls(f"{len(files)} photos from {path}", files, 1 if tiles == "auto" else tiles, are_frames=False)
+        return cls(f"{len(files)} photos from {path}", files, photo_grid(tiles), are_frames=False)
 
     def decode(self, file: Path, diagnoser: Diagnoser) -> Picture:
         return read_picture(file) if self.are_frames else diagnoser.bundle.preprocessing.read(file, self.tiles)
