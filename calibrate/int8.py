@@ -6,7 +6,6 @@ import logging
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ import onnx
 from onnxruntime.quantization import CalibrationMethod, create_calibrator
 
 from calibrate.confidence import checked_classes
-from calibrate.photos import batches, logits_of, targets_of
+from calibrate.photos import batches, logits_of, spread_over_classes, targets_of
 from calibrate.scores import macro_f1
 from engine.bundle import Bundle
 from engine.datasets import Dataset, Sample
@@ -61,7 +60,7 @@ def fit_int8(bundle: Bundle, dataset: Dataset) -> Int8Fit:
     def answers_of(runner: Runner) -> np.ndarray:
         return answers(logits_of(runner, dataset.val, bundle.preprocessing), bundle.labels, bundle.calibration)
 
-    photos = _spread_over_classes(dataset.train, RANGE_PHOTOS)
+    photos = spread_over_classes(dataset.train, RANGE_PHOTOS)
     folded = derive_graph(bundle, Precision.FP32)
     ranges = _measure_ranges(folded, photos, bundle)
     quantised = int8_graph(folded, ranges, bundle.preprocessing)
@@ -88,14 +87,6 @@ def fit_int8(bundle: Bundle, dataset: Dataset) -> Int8Fit:
                 outcome = f"has macro-F1 {fit.int8_f1:.3f} for {float_f1:.3f}, and keeps {fit.agreement:.1%} of answers"
         log.info("with %d of %d layers in float, INT8 %s", len(in_float), len(ranked), outcome)
     raise TeascoutError(f"refused: even with half of its layers in float, INT8 {outcome}; keep to FP16")
-
-
-def _spread_over_classes(samples: Sequence[Sample], count: int) -> list[Sample]:
-    """Classes take turns, so that any start of the list has each of them."""
-    by_class: dict[str, list[Sample]] = {}
-    for index in np.random.default_rng(0).permutation(len(samples)):
-        by_class.setdefault(samples[index].label, []).append(samples[index])
-    return list(islice(filter(None, chain.from_iterable(zip_longest(*by_class.values()))), count))
 
 
 def _measure_ranges(folded: onnx.ModelProto, photos: Sequence[Sample], bundle: Bundle) -> dict[str, float]:

@@ -1,28 +1,31 @@
 """Labelled photos as network input, a batch at a time, through the node's own preprocessing."""
 
-import logging
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import compress
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 
-from engine.cores import usable_cores
-from engine.datasets import Dataset, Sample
-from engine.errors import DataError, PictureError
-from engine.pictures import read_picture
+from engine.datasets import Sample
+from engine.errors import DataError
 from engine.preprocessing import Preprocessing
-from engine.progress import track
 from engine.runners.base import Runner
 
-BATCH_SIZE = 8
 
-log = logging.getLogger(__name__)
+def view_of(sample: Sample, preprocessing: Preprocessing) -> np.ndarray:
+    return preprocessing.resize(sample.pixels(preprocessing.min_side))
 
 
-def batches(samples: Sequence[Sample], preprocessing: Preprocessing) -> Iterator[np.ndarray]:
-    for start in range(0, len(samples), BATCH_SIZE):
-        yield preprocessing.batch_from_files([sample.path for sample in samples[start : start + BATCH_SIZE]])
+def batches(samples: Sequence[Sample], preprocessing: Preprocessing, length: int = 8) -> Iterator[np.ndarray]:
+    for start in range(0, len(samples), length):
+        yield preprocessing.batch_of([view_of(sample, preprocessing) for sample in samples[start : start + length]])
+
+
+def spread_over_classes(samples: Sequence[Sample], count: int) -> list[Sample]:
+    """Classes take turns, so that any start of the list has each of them."""
+    by_class: dict[str, list[Sample]] = {}
+    for index in np.random.default_rng(0).permutation(len(samples)):
+        by_class.setdefault(samples[index].label, []).append(samples[index])
+    return list(islice(filter(None, chain.from_iterable(zip_longest(*by_class.values()))), count))
 
 
 def targets_of(samples: Sequence[Sample], labels: Sequence[str]) -> np.ndarray:
@@ -34,22 +37,3 @@ def targets_of(samples: Sequence[Sample], labels: Sequence[str]) -> np.ndarray:
 
 def logits_of(runner: Runner, samples: Sequence[Sample], preprocessing: Preprocessing) -> np.ndarray:
     return np.concatenate([runner.run(batch).logits for batch in batches(samples, preprocessing)])
-
-
-def readable_part(dataset: Dataset) -> Dataset:
-    """Name each bad file now and leave it out, rather than have it end the work an hour in."""
-
-    def reads(sample: Sample) -> bool:
-        try:
-            read_picture(sample.path, min_side=1)
-        except PictureError as error:
-            log.error("%s", error)
-            return False
-        return True
-
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        train, val = (
-            tuple(compress(part, list(track(pool.map(reads, part), "checking photos", len(part)))))
-            for part in (dataset.train, dataset.val)
-        )
-    return Dataset(train, val, len(dataset.train + dataset.val) - len(train + val))

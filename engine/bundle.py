@@ -54,6 +54,10 @@ class Bundle:
         ranges = self.int8_ranges if precision is Precision.INT8 else {}
         return hashlib.sha256(json.dumps([self.checksums[NETWORK], ranges], sort_keys=True).encode()).hexdigest()
 
+    def digests(self, split: str) -> set[str]:
+        """Of the files that it was trained or validated on, as far as it knows."""
+        return set(self.training.get("digests", {}).get(split, "").split())
+
     def require_int8_ranges(self) -> dict[str, float]:
         if not self.int8_ranges:
             raise BundleError("this bundle is not calibrated for INT8; run `edge calibrate int8` on it first")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from engine.pictures import Picture, read_picture
@@ -16,11 +17,16 @@ class Preprocessing:
     """Stored in the bundle. The network takes float32 planes in BGR order, 0 to 255, and normalises them itself."""
 
     size: int = 224
-    denoise_levels: int = 4
+    denoise_levels: int = 4  # 0 leaves VisuShrink out
+
+    @property
+    def min_side(self) -> int:
+        """How far a decoder may reduce a view. Twice the input size leaves the last halving to `resize`."""
+        return 2 * self.size
 
     def read(self, path: Path, tiles: Tiles = 1) -> Picture:
-        """Decode no more pixels than the views need. Twice the input size leaves the last halving to `resize`."""
-        return read_picture(path, min_side=2 * self.size * max(photo_grid(tiles)))
+        """Decode no more pixels than the views need."""
+        return read_picture(path, min_side=self.min_side * max(photo_grid(tiles)))
 
     def resize(self, pixels: np.ndarray) -> np.ndarray:
         return resize(pixels, self.size, self.size)
@@ -29,7 +35,10 @@ class Preprocessing:
         return np.empty((count, 3, self.size, self.size), np.float32)
 
     def denoise_into(self, view: np.ndarray, planes: np.ndarray) -> None:
-        denoise_into_planes(view, self.denoise_levels, planes)
+        if self.denoise_levels:
+            denoise_into_planes(view, self.denoise_levels, planes)
+        else:
+            planes[:] = cv2.split(view)
 
     def batch_of(self, views: list[np.ndarray]) -> np.ndarray:
         """One network input for each resized view."""
@@ -37,6 +46,3 @@ class Preprocessing:
         for view, planes in zip(views, batch, strict=True):
             self.denoise_into(view, planes)
         return batch
-
-    def batch_from_files(self, paths: list[Path]) -> np.ndarray:
-        return self.batch_of([self.resize(self.read(path).pixels) for path in paths])

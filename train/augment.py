@@ -1,24 +1,30 @@
-"""WaveLiteNet's five augmentations: scaling, rotation, lightening and darkening, blurring, and noise."""
+"""The two papers' augmentations: scaling, rotation, light, colour, blur and noise."""
 
 import math
+from collections.abc import Collection
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
-from engine.preprocessing import Preprocessing
+from engine.resize import resize
 
 GREY_LEVELS = np.linspace(0, 1, 256)[:, None]
+LUMA = np.array([0.114, 0.587, 0.299])
 
 
-def augment(pixels: np.ndarray, preprocessing: Preprocessing, rng: Generator) -> np.ndarray:
+def augment(pixels: np.ndarray, size: int, chosen: Collection[str], rng: Generator) -> np.ndarray:
     """A changed view at the network's size, ready for denoising."""
-    # The geometry changes before the resize, so that a view is as sharp as one that the node makes.
-    view = relight(preprocessing.resize(rotate(scale(pixels, rng), rng)), rng)
-    if rng.random() < 0.25:
-        view = blur(view, rng)
-    if rng.random() < 0.15:
-        view = add_noise(view, rng)
+    view = scale(pixels, rng) if "scale" in chosen else pixels
+    view = rotate(view, size, rng) if "rotate" in chosen else resize(view, size, size)
+    for name, change, chance in (
+        ("light", relight, 1),
+        ("colour", recolour, 1),
+        ("blur", blur, 0.25),
+        ("noise", add_noise, 0.15),
+    ):
+        if name in chosen and rng.random() < chance:
+            view = change(view, rng)
     return view
 
 
@@ -31,26 +37,31 @@ def scale(pixels: np.ndarray, rng: Generator) -> np.ndarray:
     return pixels[top : top + rows, left : left + columns]
 
 
-def rotate(pixels: np.ndarray, rng: Generator) -> np.ndarray:
-    """Any of the eight quarter turns and mirrors, and half of the time a tilt as well."""
+def rotate(pixels: np.ndarray, size: int, rng: Generator) -> np.ndarray:
+    """At `size`: any of the eight quarter turns and mirrors, and half of the time a tilt as well."""
+    view = tilt(pixels, size, rng.uniform(-45, 45)) if rng.random() < 0.5 else resize(pixels, size, size)
     if rng.random() < 0.5:
-        pixels = cv2.transpose(pixels)
-    if (flip := int(rng.integers(-1, 3))) < 2:
-        pixels = cv2.flip(pixels, flip)
-    if rng.random() < 0.5:
-        height, width = pixels.shape[:2]
-        tilt = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(-45, 45), 1)
-        pixels = cv2.warpAffine(pixels, tilt, (width, height), borderMode=cv2.BORDER_REFLECT)
-    return pixels
+        view = cv2.transpose(view)
+    return cv2.flip(view, flip) if (flip := int(rng.integers(-1, 3))) < 2 else view
+
+
+def tilt(pixels: np.ndarray, size: int, degrees: float) -> np.ndarray:
+    """It takes the place of the resize's last step, so that the view is as sharp as one that the node makes."""
+    width, height = (side >> max((side // size).bit_length() - 1, 0) for side in pixels.shape[1::-1])
+    turn = cv2.getRotationMatrix2D((width / 2, height / 2), degrees, 1) * [[size / width], [size / height]]
+    return cv2.warpAffine(resize(pixels, width, height), turn, (size, size), borderMode=cv2.BORDER_REFLECT)
 
 
 def relight(view: np.ndarray, rng: Generator) -> np.ndarray:
-    """Exposure, contrast, the colour of the light and its saturation."""
-    gain = math.exp(rng.uniform(-0.35, 0.35)) * np.exp(rng.uniform(-0.12, 0.12, 3))
-    curve = np.clip(255 * gain * GREY_LEVELS ** math.exp(rng.uniform(-0.3, 0.3)), 0, 255)
+    """Exposure and contrast."""
+    curve = 255 * math.exp(rng.uniform(-0.35, 0.35)) * GREY_LEVELS ** math.exp(rng.uniform(-0.3, 0.3))
+    return cv2.LUT(view, np.clip(curve, 0, 255).round().astype(np.uint8))
+
+
+def recolour(view: np.ndarray, rng: Generator) -> np.ndarray:
+    """The colour of the light, and saturation."""
     saturation = rng.uniform(0.6, 1.35)
-    mix = saturation * np.eye(3) + (1 - saturation) * np.array([0.114, 0.587, 0.299])
-    return cv2.transform(cv2.LUT(view, curve.round().astype(np.uint8)[None]), mix)
+    return cv2.transform(view, (saturation * np.eye(3) + (1 - saturation) * LUMA) * np.exp(rng.uniform(-0.12, 0.12, 3)))
 
 
 def blur(view: np.ndarray, rng: Generator) -> np.ndarray:
@@ -59,4 +70,4 @@ def blur(view: np.ndarray, rng: Generator) -> np.ndarray:
 
 def add_noise(view: np.ndarray, rng: Generator) -> np.ndarray:
     noise = rng.uniform(1, 7) * rng.standard_normal(view.shape, np.float32)
-    return np.clip(view + noise, 0, 255).round().astype(np.uint8)
+    return cv2.add(view, noise, dtype=cv2.CV_8U)

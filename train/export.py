@@ -16,6 +16,7 @@ from torch import nn
 
 from engine.bundle import Bundle
 from engine.errors import TeascoutError
+from engine.graphs.folding import Weights, weights_of
 from engine.graphs.precision import HALF_SUFFIX, float_graph, plain_graph
 from engine.graphs.rules import OPSET, check_rules
 from engine.preprocessing import Preprocessing
@@ -45,12 +46,21 @@ def export_network(network: nn.Module, preprocessing: Preprocessing) -> bytes:
 
 def rebuild_network(bundle: Bundle) -> nn.Module:
     """The torch network that a bundle was exported from."""
-    network = build_network(bundle.architecture["name"], len(bundle.labels))
-    stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in float_graph(bundle.network).graph.initializer}
-    for name, tensor in network.state_dict().items():
-        if tensor.is_floating_point():
-            tensor.copy_(torch.tensor(stored[name]))
-    return network.eval()
+    network = build_network(bundle.architecture["name"], len(bundle.labels), bundle.preprocessing.size)
+    return take_weights(network, weights_of(float_graph(bundle.network))).eval()
+
+
+def take_weights(network: nn.Module, weights: Weights) -> nn.Module:
+    """In place. The layers take the weights' shapes too, which is all that a pruned network needs."""
+    for name, tensor in network.state_dict(keep_vars=True).items():
+        if name in weights:  # the graph lacks what only training uses
+            tensor.data = torch.tensor(weights[name], dtype=tensor.dtype)
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d):
+            if 1 < layer.groups == layer.in_channels == layer.out_channels:
+                layer.groups = len(layer.weight)
+            layer.out_channels, layer.in_channels = len(layer.weight), layer.weight.shape[1] * layer.groups
+    return network
 
 
 def _trace(network: nn.Module, example: torch.Tensor) -> onnx.ModelProto:

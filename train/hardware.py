@@ -4,7 +4,9 @@ import ctypes
 import platform
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from torch import Tensor, nn
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -23,6 +25,23 @@ class Hardware:
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+
+    def place(self, network: nn.Module) -> nn.Module:
+        return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        moved = torch.from_numpy(values).to(self.device)
+        return moved.contiguous(memory_format=torch.channels_last) if moved.ndim == 4 else moved
+
+    @property
+    def inference_batch(self) -> int:
+        """A CPU is fastest while the activations fit its cache."""
+        return 8 if self.device.type == "cpu" else 64
+
+    @property
+    def save_epochs_every_s(self) -> float:
+        """On a GPU, saving can take longer than an epoch."""
+        return 0 if self.device.type == "cpu" else 60
 
     @property
     def loader_threads(self) -> int:

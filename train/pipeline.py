@@ -3,6 +3,7 @@
 import logging
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
@@ -13,51 +14,57 @@ from calibrate.photos import logits_of, targets_of
 from engine.bundle import Bundle
 from engine.datasets import Dataset
 from engine.errors import DataError, TeascoutError
-from engine.preprocessing import Preprocessing
 from engine.reference import record_reference
 from engine.runners.cpu import CpuRunner
 from train.checkpoint import Checkpoint
 from train.export import export_network
 from train.fitting import Fitted, Trainer
-from train.hardware import Hardware
 from train.networks import build_network
+from train.networks.base import Network
+from train.networks.from_timm import TimmNetwork
 from train.recipe import Recipe
+from train.reduced import reduced_copies
+from train.teacher import Teacher
 
 log = logging.getLogger(__name__)
 
 
-def train_bundle(dataset: Dataset, out: Path, recipe: Recipe) -> Bundle:
+def train_bundle(dataset: Dataset, out: Path, recipe: Recipe, teacher: Bundle | None = None) -> Bundle:
     """Train, or resume where a run for `out` was stopped."""
-    _check_classes(dataset)
-    preprocessing, hardware = Preprocessing(), Hardware.best()
-    checkpoint = Checkpoint.beside(out, dataset, recipe)
-    saved = checkpoint.load()
+    check_classes(dataset)
+    checkpoint = Checkpoint(out, dataset, recipe, teacher and teacher.id)
+    taught_by = Teacher.of(teacher, dataset.labels) if teacher else None
+    network = starting_network(recipe, len(dataset.labels), recipe.pretrained and not checkpoint.stages)
+    with reduced_copies(dataset, recipe.size, out) as reduced:
+        fitted = Trainer(network, reduced, recipe, taught_by).fit(checkpoint)
+    bundle = make_bundle(fitted, dataset, recipe, [teacher] if teacher else [], teacher=teacher and teacher.id)
+    bundle.save(out)
+    checkpoint.remove()
+    return bundle
 
+
+def starting_network(recipe: Recipe, classes: int, pretrained: bool) -> Network:
     torch.manual_seed(recipe.seed)
-    network = build_network(recipe.arch, len(dataset.labels))
-    if recipe.pretrained and saved is None:
+    network = build_network(recipe.arch, classes, recipe.size)
+    if pretrained:
         try:
             network.load_imagenet()
         except (LocalEntryNotFoundError, HfHubHTTPError) as error:
             raise TeascoutError(
                 "cannot fetch the ImageNet weights from huggingface.co; connect once, or pass --no-pretrained"
             ) from error
-    trainer = Trainer(network, dataset, preprocessing, recipe, hardware)
-    if saved is not None:
-        trainer.restore(saved)
-        log.info("resuming from %s, after %d epochs", checkpoint.path, len(trainer.history))
-    log.info("training %s on %d photos, on %s", recipe.arch, len(dataset.train), hardware)
-    bundle = _make_bundle(trainer.fit(checkpoint), dataset, preprocessing, recipe)
-    bundle.save(out)
-    checkpoint.path.unlink()
-    return bundle
+    if isinstance(network, TimmNetwork):  # not all of them can be deployed, and that is better known now
+        export_network(network, recipe.preprocessing)
+    return network
 
 
-def _check_classes(dataset: Dataset) -> None:
+def check_classes(dataset: Dataset) -> None:
+    if not dataset.train and dataset.val + dataset.test:
+        raise DataError("there is no train part; put the class folders to train on in train/")
     if len(dataset.labels) < 2:
         raise DataError(f"training needs photos of two classes or more, and found {list(dataset.labels) or 'none'}")
     if not dataset.val:
-        raise DataError("no photos are left to validate on; add photos to each class, or to the val folder")
+        raise DataError("no photos are left to validate on; add photos of other leaves to each class, or a val folder")
     for label, count in dataset.counts().items():
         log.info("%s: %d photos to train on, %d to validate", label, count["train"], count["val"])
         if not count["train"]:
@@ -69,8 +76,10 @@ def _check_classes(dataset: Dataset) -> None:
             )  # fmt: skip
 
 
-def _make_bundle(fitted: Fitted, dataset: Dataset, preprocessing: Preprocessing, recipe: Recipe) -> Bundle:
+def make_bundle(fitted: Fitted, dataset: Dataset, recipe: Recipe, parents: list[Bundle], **notes: Any) -> Bundle:
+    """Export and calibrate. It has seen what its `parents` saw. `notes` join the record of the training."""
     log.info("exporting and calibrating epoch %d", fitted.best_epoch)
+    preprocessing = recipe.preprocessing
     graph = export_network(fitted.network, preprocessing)
     with CpuRunner(graph) as runner:
         logits = logits_of(runner, dataset.val, preprocessing)
@@ -87,5 +96,10 @@ def _make_bundle(fitted: Fitted, dataset: Dataset, preprocessing: Preprocessing,
                 "photos": dataset.counts(),
                 "best_epoch": fitted.best_epoch,
                 "history": fitted.history,
-            },
+                "digests": {
+                    split: " ".join(sorted({s.digest for s in samples}.union(*(p.digests(split) for p in parents))))
+                    for split, samples in (("train", dataset.train), ("val", dataset.val))
+                },
+            }
+            | notes,
         )

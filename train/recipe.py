@@ -1,24 +1,84 @@
-"""The settings of a training run."""
+"""The settings of a training run, and the presets that they start from."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
+
+from engine.errors import TeascoutError
+from engine.preprocessing import Preprocessing
+
+AUGMENTATIONS = ("scale", "rotate", "light", "colour", "blur", "noise", "transplant")
+FOCAL_GAMMAS = {"focal": 2.0, "cross-entropy": 0.0}
+MIN_EPOCHS, MAX_EPOCHS, USUAL_VIEWS = 8, 60, 24_000
 
 
 @dataclass(frozen=True)
 class Recipe:
-    arch: str
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    seed: int
-    pretrained: bool
-    weight_decay: float = 0.05
-    focal_gamma: float = 2.0
-    transplant_share: float = 0.7  # of the photos that have leaf boxes
+    arch: str = "wavelitenet"
+    epochs: int | None = None  # None: as many as show the network about USUAL_VIEWS views
+    batch_size: int = 16
+    learning_rate: float = 5e-4
+    cosine: bool = True  # or else the rate is constant
+    weight_decay: float = 0.05  # AdamW's; with 0 it is Adam
+    loss: str = "focal"
+    augmentations: tuple[str, ...] = AUGMENTATIONS
+    balanced: bool = True  # whether small classes are drawn more often
+    averaged: bool = True  # whether a running average of the weights is what is kept
+    visushrink: bool = True
+    size: int = 224
+    seed: int = 0
+    pretrained: bool = True
+    sparsity: float = 0.0  # an L1 penalty on the batch norms' scales, for network slimming
+
+    def __post_init__(self) -> None:
+        if strangers := set(self.augmentations) - set(AUGMENTATIONS):
+            raise TeascoutError(f"no augmentation is called {min(strangers)!r}; choose from {', '.join(AUGMENTATIONS)}")
+        if self.loss not in FOCAL_GAMMAS:
+            raise TeascoutError(f"no loss is called {self.loss!r}; choose {' or '.join(FOCAL_GAMMAS)}")
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return Preprocessing(self.size, Preprocessing.denoise_levels * self.visushrink)
+
+    def changed(self, **settings: Any) -> "Recipe":
+        """With those of `settings` that are not None."""
+        return replace(self, **{name: value for name, value in settings.items() if value is not None})
+
+    def epochs_for(self, photos: int) -> int:
+        return self.epochs or min(max(round(USUAL_VIEWS / photos), MIN_EPOCHS), MAX_EPOCHS)
 
     def steps_per_epoch(self, photos: int) -> int:
         return math.ceil(photos / self.batch_size)
 
     def rate_at(self, share_done: float) -> float:
-        """A linear warm-up over the first twentieth, under a cosine that ends at zero."""
-        return self.learning_rate * min(1, 20 * share_done) * (1 + math.cos(math.pi * share_done)) / 2
+        """The cosine ends at zero, and has a linear warm-up over its first twentieth."""
+        shape = min(1, 20 * share_done) * (1 + math.cos(math.pi * share_done)) / 2 if self.cosine else 1
+        return self.learning_rate * shape
+
+
+_PLAIN_ADAM = Recipe(cosine=False, weight_decay=0, balanced=False, averaged=False, batch_size=16)
+PRESETS = {
+    "teascout": Recipe(),
+    "wavelitenet": _PLAIN_ADAM.changed(
+        arch="wavelitenet",
+        learning_rate=5e-4,
+        loss="focal",
+        augmentations=("scale", "rotate", "light", "blur", "noise"),
+        visushrink=True,
+    ),
+    "i-mobilenetv2": _PLAIN_ADAM.changed(
+        arch="i-mobilenetv2",
+        epochs=200,
+        learning_rate=1e-3,
+        loss="cross-entropy",
+        augmentations=("rotate", "light", "colour", "noise"),
+        visushrink=False,
+    ),
+}
+FINE_TUNING = Recipe()
+
+
+def preset(name: str) -> Recipe:
+    if name.lower() not in PRESETS:
+        raise TeascoutError(f"no preset is called {name!r}; choose from {', '.join(PRESETS)}")
+    return PRESETS[name.lower()]

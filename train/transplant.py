@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from engine.leaf_boxes import LeafBox
+from engine.datasets import LeafBox
 from engine.resize import resize
 
 MARGIN = 1.2  # the box grows by this, and the added border fades out

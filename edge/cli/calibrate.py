@@ -17,12 +17,11 @@ def int8(
 ) -> None:
     """Fit INT8 ranges to real photos. A result that loses over a point of validation macro-F1 is refused."""
     from calibrate.int8 import fit_int8
-    from calibrate.photos import readable_part
     from engine.bundle import Bundle
     from engine.datasets import read_dataset
 
     bundle = Bundle.load(model)
-    dataset = readable_part(read_dataset(data, bundle.labels))
+    dataset = read_dataset(data, bundle.labels)
     fit = fit_int8(bundle, dataset)
     fit.bundle.save(out)
     show(f"wrote {out}: {len(fit.bundle.int8_ranges)} layers in INT8, {len(fit.float_layers)} left in float")

@@ -12,7 +12,10 @@ from edge.cli.build import build
 from edge.cli.calibrate import calibrate
 from edge.cli.demo import demo
 from edge.cli.diagnose import diagnose
+from edge.cli.evaluate import evaluate
+from edge.cli.models import models
 from edge.cli.profile import profile
+from edge.cli.prune import prune
 from edge.cli.run import run
 from edge.cli.terminal import show, start_logging
 from edge.cli.train import train
@@ -29,7 +32,7 @@ LIBRARY_DEFAULTS = {
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (run, watch, diagnose, demo, train, build, profile):
+for command in (run, watch, diagnose, demo, train, prune, evaluate, models, build, profile):
     app.command()(command)
 app.add_typer(calibrate)
 

@@ -10,12 +10,13 @@ import typer
 from engine.precisions import Backend, Precision
 
 if TYPE_CHECKING:
+    from engine.bundle import Bundle
     from engine.tiling import Tiles
 
 CAMERA_HELP = "A camera index, a device path, an rtsp:// or http:// URL, a video file, a photo or a folder."
 
 
-def _writable(path: Path) -> Path:
+def writable(path: Path) -> Path:
     """Found out now, and not after the work."""
     try:
         with tempfile.TemporaryFile(dir=next(filter(os.path.exists, path.absolute().parents))):
@@ -37,9 +38,12 @@ PrecisionOption = Annotated[
     Precision | None,
     typer.Option(case_sensitive=False, help="Left out: fp16 on TensorRT, fp32 on the CPU, or int8 if measured faster."),
 ]
-DataArgument = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Folders with a folder for each class.")]
+DataArgument = Annotated[
+    list[Path], typer.Argument(metavar="DATA...", help="Class folders, a CSV of paths and labels, or a YOLO set.")
+]
+BundleArgument = Annotated[Path, typer.Argument(metavar="BUNDLE", help="A bundle, or `starter`.")]
 OutOption = Annotated[
-    Path, typer.Option(metavar="BUNDLE", dir_okay=False, callback=_writable, help="The file to write.")
+    Path, typer.Option(metavar="BUNDLE", dir_okay=False, callback=writable, help="The file to write.")
 ]
 
 
@@ -50,3 +54,9 @@ def tiles_from(text: str) -> "Tiles":
         return parse_tiles(text)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--tiles") from error
+
+
+def load_bundle(path: Path) -> "Bundle":
+    from engine.bundle import Bundle
+
+    return Bundle.load(None if str(path) == "starter" and not path.is_file() else path)

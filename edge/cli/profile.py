@@ -30,6 +30,9 @@ def profile(
     as_json: JsonOption = False,
     chart: Annotated[Path | None, typer.Option(dir_okay=False, help="Write a chart, as .png or .pdf.")] = None,
     trace: Annotated[Path | None, typer.Option(dir_okay=False, help="Write a Chrome trace.")] = None,
+    latency_table: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Also time narrowed networks, for `edge prune`.")
+    ] = None,
 ) -> None:
     """Measure where a frame's time goes: by stage, by layer and by precision."""
     if chart and chart.suffix.lower() not in CHART_SUFFIXES:
@@ -43,13 +46,17 @@ def profile(
     from engine.profiling.workload import Workload
 
     grid, bundle = tiles_from(tiles), Bundle.load(model)
-    for file in filter(None, (chart, trace)):
+    for file in filter(None, (chart, trace, latency_table)):
         file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="teascout-") as folder:
         workload = Workload.of_photos(photos, grid) if photos else Workload.drawn(Path(folder), grid)
         report, traces = run_profile(
             bundle, workload, backend, precision, warm_up=warm_up, runs=runs, compare=compare, check=check
         )
+    if latency_table:
+        from engine.profiling.latency import measure_latency
+
+        measure_latency(bundle, Backend(report["backend"]), precision, report["views"]).save(latency_table)
     if as_json:
         show(json.dumps(report))
     else:

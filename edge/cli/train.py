@@ -1,7 +1,10 @@
 """`edge train`."""
 
+import logging
+from collections.abc import Sequence
 from importlib.util import find_spec
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,33 +12,89 @@ from edge.cli.options import DataArgument, OutOption
 from edge.cli.terminal import show
 from engine.errors import TeascoutError
 
+if TYPE_CHECKING:
+    from engine.bundle import Bundle
+    from engine.datasets import Dataset
+
+EpochsOption = Annotated[
+    int | None, typer.Option(min=1, max=10_000, help="Left out: enough for about 24,000 views, from 8 to 60.")
+]
+BatchSizeOption = Annotated[int | None, typer.Option(min=2, max=4096)]
+RateOption = Annotated[float | None, typer.Option(min=1e-8, max=1, help="The peak of the schedule.")]
+SeedOption = Annotated[int, typer.Option(min=0, max=2**31 - 1)]
+TeacherOption = Annotated[Path | None, typer.Option(metavar="BUNDLE", help="Distil from this trained network.")]
+
+log = logging.getLogger(__name__)
+
 
 def train(
     data: DataArgument,
     out: OutOption,
-    arch: Annotated[str, typer.Option(metavar="NAME", help="The architecture.")] = "wavelitenet",
-    epochs: Annotated[int, typer.Option(min=1, max=10_000)] = 14,
-    batch_size: Annotated[int, typer.Option(min=2, max=4096)] = 16,
-    learning_rate: Annotated[float, typer.Option(min=1e-8, max=1, help="The peak of the schedule.")] = 5e-4,
-    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1)] = 0,
+    arch: Annotated[str | None, typer.Option(metavar="NAME", help="One that `edge models` lists.")] = None,
+    preset: Annotated[
+        str, typer.Option(metavar="teascout|wavelitenet|i-mobilenetv2", help="Our recipe, or a paper's.")
+    ] = "teascout",
+    epochs: EpochsOption = None,
+    batch_size: BatchSizeOption = None,
+    learning_rate: RateOption = None,
+    loss: Annotated[str | None, typer.Option(metavar="focal|cross-entropy")] = None,
+    augment: Annotated[
+        str | None,
+        typer.Option(metavar="LIST", help="none, or some of scale,rotate,light,colour,blur,noise,transplant."),
+    ] = None,
+    visushrink: Annotated[
+        bool | None, typer.Option("--visushrink/--no-visushrink", help="Denoise each view, here and on the node.")
+    ] = None,
+    teacher: TeacherOption = None,
+    seed: SeedOption = 0,
     pretrained: Annotated[bool, typer.Option(help="Start from ImageNet weights, fetched once.")] = True,
 ) -> None:
-    """Fit a network to labelled photos. After a kill, the same command resumes."""
-    if not all(find_spec(name) for name in ("torch", "timm")):
-        raise TeascoutError("training needs the train extra; in a clone of Teascout, run: pip install '.[train]'")
-
-    from calibrate.photos import readable_part
-    from engine.datasets import read_dataset
+    """Fit a network to labelled photos. Settings left out are the preset's. After a kill, the same command resumes."""
+    require_train_extra()
+    from engine.bundle import Bundle
+    from train import recipe as recipes
+    from train.networks.catalogue import describe
     from train.pipeline import train_bundle
-    from train.recipe import Recipe
 
-    dataset = readable_part(read_dataset(data))
-    bundle = train_bundle(dataset, out, Recipe(arch.lower(), epochs, batch_size, learning_rate, seed, pretrained))
-    epoch = bundle.training["best_epoch"]
-    scores = bundle.training["history"][epoch - 1]
+    recipe = recipes.preset(preset).changed(
+        arch=arch and arch.lower(),
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        loss=loss and loss.lower(),
+        augmentations=augment and tuple(name for name in augment.lower().replace(",", " ").split() if name != "none"),
+        visushrink=visushrink,
+        seed=seed,
+        pretrained=pretrained,
+    )
+    describe(recipe.arch, 2)  # so that a misspelt name is found before the photos are read
+    taught_by = Bundle.load(teacher) if teacher else None
+    dataset = read_for_fitting(data, out, taught_by.labels if taught_by else ())
+    finish(train_bundle(dataset, out, recipe, taught_by), dataset, out)
+
+
+def require_train_extra() -> None:
+    if not all(find_spec(name) for name in ("torch", "timm")):
+        raise TeascoutError("this command needs the train extra; in a clone of Teascout, run: pip install '.[train]'")
+
+
+def read_for_fitting(data: list[Path], out: Path, known_labels: Sequence[str]) -> "Dataset":
+    from engine.datasets import read_dataset
+    from engine.datasets.label_tables import write_label_table
+
+    dataset = read_dataset(data, known_labels)
+    if dataset.made_splits:
+        write_label_table(table := out.with_name(f"{out.name}.split.csv"), dataset.train + dataset.val + dataset.test)
+        sizes = map(len, (dataset.train, dataset.val, dataset.test))
+        log.info("split into %d to train on, %d to validate and %d to test, as listed in %s", *sizes, table)
+    return dataset
+
+
+def finish(bundle: "Bundle", dataset: "Dataset", out: Path) -> None:
+    epoch, history = bundle.training["best_epoch"], bundle.training["history"]
     show(
-        f"wrote {out}: model {bundle.id}, epoch {epoch} of {epochs}, "
-        f"validation accuracy {scores['val_accuracy']:.3f}, macro-F1 {scores['val_macro_f1']:.3f}"
+        f"wrote {out}: model {bundle.id}, epoch {epoch} of {len(history)}, validation accuracy "
+        f"{history[epoch - 1]['val_accuracy']:.3f}, macro-F1 {history[epoch - 1]['val_macro_f1']:.3f}"
     )
     if dataset.left_out:
         raise TeascoutError(f"the bundle was trained without {dataset.left_out} unreadable photos, named above")

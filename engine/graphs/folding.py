@@ -6,11 +6,17 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+Weights = dict[str, np.ndarray]
+
+
+def weights_of(model: onnx.ModelProto) -> Weights:
+    return {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+
 
 def fold_norms(model: onnx.ModelProto) -> onnx.ModelProto:
     """In place. Convolutions keep their names, so INT8 ranges fitted on a laptop find their layers on any board."""
     graph = model.graph
-    weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    weights = weights_of(model)
     convolutions = {node.output[0]: node for node in graph.node if node.op_type == "Conv"}
     readers = Counter(name for node in graph.node for name in node.input)
     for norm in [node for node in graph.node if node.op_type == "BatchNormalization"]:

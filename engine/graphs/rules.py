@@ -9,24 +9,25 @@ from collections.abc import Iterator
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
 from engine.errors import TeascoutError
+from engine.graphs.folding import Weights, weights_of
 
 OPSET = 17
 OPERATORS = frozenset(
     """
-    Abs Add AveragePool BatchNormalization Cast Clip Concat Constant Conv DequantizeLinear Div Erf Exp Expand Flatten
-    Gather Gemm GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish Identity LayerNormalization LeakyRelu MatMul Max
-    MaxPool Min Mul Neg Pad Pow QuantizeLinear ReduceMax ReduceMean ReduceSum Relu Reshape Resize Shape Sigmoid Slice
-    Softmax Split Sqrt Squeeze Sub Tanh Transpose Unsqueeze
+    Abs Add And AveragePool BatchNormalization Cast Ceil Celu Clip Concat Constant ConstantOfShape Conv ConvTranspose
+    Cos CumSum DepthToSpace DequantizeLinear Div Einsum Elu Equal Erf Exp Expand Flatten Floor Gather GatherElements
+    Gemm GlobalAveragePool GlobalMaxPool Greater HardSigmoid HardSwish Identity InstanceNormalization LayerNormalization
+    LeakyRelu Less Log MatMul Max MaxPool Min Mod Mul Neg Not Or PRelu Pad Pow QuantizeLinear Range Reciprocal ReduceL2
+    ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Relu Reshape Resize ScatterND Selu Shape Sigmoid Sign Sin Slice
+    Softmax Softplus Split Sqrt Squeeze Sub Tanh Tile Transpose Unsqueeze Where
     """.split()
 )
 TYPES = frozenset(
     {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.INT8, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL}
 )
-
-Constants = dict[str, np.ndarray]
 
 
 def check_rules(model: onnx.ModelProto) -> None:
@@ -46,7 +47,7 @@ def broken_rules(model: onnx.ModelProto) -> Iterator[str]:
         yield f"it is not valid ONNX: {' '.join(str(error).split())}"
         return
     yield from _broken_type_rules(graph)
-    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    constants = weights_of(model)
     producers = {name: node for node in graph.node for name in node.output}
     for node in graph.node:
         for problem in _broken_node_rules(node, constants, producers):
@@ -65,9 +66,7 @@ def _broken_type_rules(graph: onnx.GraphProto) -> Iterator[str]:
             yield f"{value.name} has a free dimension other than the batch"
 
 
-def _broken_node_rules(
-    node: onnx.NodeProto, constants: Constants, producers: dict[str, onnx.NodeProto]
-) -> Iterator[str]:
+def _broken_node_rules(node: onnx.NodeProto, constants: Weights, producers: dict[str, onnx.NodeProto]) -> Iterator[str]:
     attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
     if node.domain not in ("", "ai.onnx") or node.op_type not in OPERATORS:
         yield "is not a supported operator"
@@ -86,7 +85,7 @@ def _broken_node_rules(
 
 
 def _broken_quantisation_rules(
-    node: onnx.NodeProto, axis: int, constants: Constants, producers: dict[str, onnx.NodeProto]
+    node: onnx.NodeProto, axis: int, constants: Weights, producers: dict[str, onnx.NodeProto]
 ) -> Iterator[str]:
     source, scale, zero_point = node.input[0], constants.get(node.input[1]), constants.get([*node.input, ""][2])
     if node.op_type == "DequantizeLinear":

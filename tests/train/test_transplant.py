@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.leaf_boxes import LeafBox
+from engine.datasets import LeafBox
 from train.transplant import transplant
 
 BOXES = st.builds(LeafBox, st.floats(0, 1), st.floats(0, 1), st.floats(0.001, 1), st.floats(0.001, 1))

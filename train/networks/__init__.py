@@ -1,13 +1,21 @@
 """The architectures that `edge train --arch` takes."""
 
 from engine.errors import TeascoutError
+from train.networks.base import Network
+from train.networks.from_timm import TimmNetwork
+from train.networks.imobilenetv2 import IMobileNetV2
+from train.networks.options import parse_options
 from train.networks.wavelitenet import WaveLiteNet
 
-ARCHITECTURES = {"wavelitenet": WaveLiteNet}
+ARCHITECTURES: dict[str, type[Network]] = {"wavelitenet": WaveLiteNet, "i-mobilenetv2": IMobileNetV2}
+TIMM = "timm"
 
 
-def build_network(name: str, classes: int) -> WaveLiteNet:
-    """With random weights."""
-    if name.lower() not in ARCHITECTURES:
-        raise TeascoutError(f"no architecture is called {name!r}; choose from {', '.join(ARCHITECTURES)}")
-    return ARCHITECTURES[name.lower()](classes)
+def build_network(arch: str, classes: int, size: int = 224) -> Network:
+    """With random weights. `arch` is NAME, NAME:OPTION=VALUE,... or timm:NAME."""
+    family, _, rest = arch.strip().partition(":")
+    if (family := family.lower()) == TIMM:
+        return TimmNetwork(classes, rest.lower().removeprefix(f"{TIMM}/"), size)
+    if family not in ARCHITECTURES:
+        raise TeascoutError(f"no architecture is called {arch!r}; choose {', '.join(ARCHITECTURES)} or {TIMM}:NAME")
+    return ARCHITECTURES[family](classes, **parse_options(rest, ARCHITECTURES[family].OPTIONS))

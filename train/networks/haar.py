@@ -2,39 +2,29 @@
 
 import torch
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
+
+from train.networks.base import FixedFilter
 
 BANDS = 12  # four for each colour
 # The sign of each quarter of a block in the mean, and in the horizontal, vertical and diagonal details.
 SIGNS = torch.tensor([[[1.0, 1], [1, 1]], [[1, 1], [-1, -1]], [[1, -1], [1, -1]], [[1, -1], [-1, 1]]])
 
 
-class HaarBands(nn.Module):
+def haar_bands(level: int) -> FixedFilter:
     """One level's bands of a BGR image on the 0 to 255 scale, as R, G, B times (mean, three details).
 
     ImageNet's normalisation is folded in. The bands are the orthonormal ones over 2**level, which keeps every
     level on the image's own scale.
     """
-
-    weight: Tensor
-    bias: Tensor
-
-    def __init__(self, level: int) -> None:
-        super().__init__()
-        self.block = 2**level
-        filters = torch.kron(SIGNS, torch.ones(1, self.block // 2, self.block // 2)) / self.block**2
-        weight, bias = torch.zeros(3, 4, 3, self.block, self.block), torch.zeros(3, 4)
-        for colour, (mean, deviation) in enumerate(zip(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, strict=True)):
-            weight[colour, :, 2 - colour] = filters / (255 * deviation)
-            bias[colour, 0] = -mean / deviation
-        self.register_buffer("weight", weight.flatten(0, 1), persistent=False)
-        self.register_buffer("bias", bias.flatten(), persistent=False)
-
-    def forward(self, image: Tensor) -> Tensor:
-        # Details are small differences of large values, which bfloat16 would round away.
-        with torch.autocast(image.device.type, enabled=False):
-            return functional.conv2d(image, self.weight, self.bias, stride=self.block)
+    block = 2**level
+    filters = torch.kron(SIGNS, torch.ones(1, block // 2, block // 2, device=SIGNS.device)) / block**2
+    weight, bias = torch.zeros(3, 4, 3, block, block), torch.zeros(3, 4)
+    for colour, (mean, deviation) in enumerate(zip(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, strict=True)):
+        weight[colour, :, 2 - colour] = filters / (255 * deviation)
+        bias[colour, 0] = -mean / deviation
+    return FixedFilter(weight.flatten(0, 1), bias.flatten())
 
 
 def stem_on_bands(rgb_weight: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
-"""One contract for the CPU runner, the TensorRT runner on the stand-in, and the same on real hardware."""
+"""One contract for the CPU runner, the TensorRT runner on the stand-ins, on real CUDA, and on real TensorRT."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from engine.reference import TOLERANCE, check_reference, extreme_views, relative
 from engine.runners.choice import open_runner
 from engine.runners.cpu import CpuRunner
 from engine.runners.tensorrt.gpu import missing_package
+from tests.support.real_cuda import standin_on_real_cuda
 from tests.support.standin_control import standin
 
 NEEDS_GPU = [
@@ -19,17 +21,19 @@ NEEDS_GPU = [
     pytest.mark.timeout(3600),
     pytest.mark.skipif(bool(missing_package()), reason="no TensorRT"),
 ]
+NEEDS_CUDA = [pytest.mark.gpu, pytest.mark.skipif(not find_spec("pycuda"), reason="no pycuda")]
 RUNNERS = [
     pytest.param((kind, precision), id=f"{kind}-{precision}", marks=NEEDS_GPU if kind == "hardware" else ())
     for kind in ("cpu", "10.3.0", "11.4.0", "hardware")
     for precision in Precision
-]
+] + [pytest.param(("cuda", Precision.FP32), id="cuda", marks=NEEDS_CUDA)]
 
 
 @pytest.fixture(scope="module", params=RUNNERS)
 def runner(request, starter, tmp_path_factory):
     kind, precision = request.param
-    with pytest.MonkeyPatch.context() as patch, standin(kind) if kind[0].isdigit() else nullcontext():
+    libraries = standin(kind) if kind[0].isdigit() else standin_on_real_cuda() if kind == "cuda" else nullcontext()
+    with pytest.MonkeyPatch.context() as patch, libraries:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         with open_runner(starter, Backend.CPU if kind == "cpu" else Backend.TENSORRT, precision) as opened:
             yield opened

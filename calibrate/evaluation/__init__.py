@@ -1,0 +1,1 @@
+"""`edge evaluate`: scoring a bundle as it is deployed, without torch."""

@@ -1,0 +1,152 @@
+"""The figures of an evaluation. docs/evaluation.md describes them."""
+
+import statistics
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from calibrate.evaluation.hardships import Hardship
+from calibrate.evaluation.metrics import Scoring
+from calibrate.evaluation.selection import Selection
+from calibrate.photos import spread_over_classes, view_of
+from engine.cores import usable_cores
+from engine.datasets import Sample
+from engine.diagnoser import Diagnoser
+from engine.graphs.structure import Structure
+from engine.progress import track
+from engine.quality import find_fault
+from engine.runners.base import MAX_BATCH
+from engine.trace import now_ms
+from engine.verdicts import NOT_TEA, answers, probabilities
+
+FORMAT_VERSION = 1
+HARDSHIP_PHOTOS, MISTAKES = 300, 24
+WARM_UP, TIMED_RUNS = 5, 30
+UNUSABLE = "unusable"
+
+Report = dict[str, Any]
+
+
+class Judged(NamedTuple):
+    chances: np.ndarray
+    verdicts: np.ndarray  # the label that the node gives, or its status where it gives none
+
+
+def evaluate_bundle(
+    diagnoser: Diagnoser, photos: Selection, hardships: Mapping[str, Hardship]
+) -> tuple[Report, list[np.ndarray]]:
+    """The report, and the view of each mistake in it."""
+    bundle, samples = diagnoser.bundle, photos.samples
+    labels = [*bundle.labels, *sorted({sample.label for sample in samples} - set(bundle.labels))]
+    (judged,) = _judge(diagnoser, samples, [None], "scoring")
+    scoring = _scoring(labels, samples, judged)
+    classes, means = scoring.by_class()
+    wrong = np.flatnonzero(scoring.answers != scoring.truth)
+    worst = wrong[np.argsort(-judged.chances[wrong].max(1), kind="stable")][:MISTAKES]
+    report = {
+        "v": FORMAT_VERSION,
+        "model": bundle.id,
+        "architecture": bundle.architecture["name"],
+        "split": photos.split,
+        "photos": len(samples),
+        "groups": scoring.group_count,
+        "unreadable": photos.unreadable,
+        "notes": list(photos.notes),
+        **_accuracies(scoring, judged),
+        "macro": means,
+        "classes": classes,
+        "confusion": {"labels": labels, "counts": scoring.confusion()},
+        "statuses": dict(Counter(map(_status, judged.verdicts)).most_common()),
+        "robustness": _robustness(diagnoser, labels, samples, hardships),
+        "cost": _cost(diagnoser, samples[0]),
+        "mistakes": [
+            {
+                "path": str(samples[index].path),
+                "label": samples[index].label,
+                "answer": labels[scoring.answers[index]],
+                "confidence": round(float(judged.chances[index].max()), 4),
+                "status": _status(judged.verdicts[index]),
+            }
+            for index in worst
+        ],
+        "training": {key: bundle.training.get(key) for key in ("recipe", "best_epoch", "history", "pruning")},
+    }
+    return report, [view_of(samples[index], bundle.preprocessing) for index in worst]
+
+
+def _judge(
+    diagnoser: Diagnoser, samples: Sequence[Sample], hardships: Sequence[Hardship | None], description: str
+) -> list[Judged]:
+    """Under each hardship, through the node's own resize, quality gate, denoising, runner and thresholds."""
+    bundle = diagnoser.bundle
+
+    def prepare(index: int) -> tuple[np.ndarray, list[bool]]:
+        clean = view_of(samples[index], bundle.preprocessing)
+        views = [harm(clean, np.random.default_rng(index)) if harm else clean for harm in hardships]
+        return bundle.preprocessing.batch_of(views), [bool(find_fault(view)) for view in views]
+
+    logits, faults, step = [], [], max(MAX_BATCH // len(hardships), 2)
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        for start in track(range(0, len(samples), step), description):
+            inputs, faulty = zip(*pool.map(prepare, range(start, min(start + step, len(samples)))), strict=True)
+            logits.append(diagnoser.runner.run(np.concatenate(inputs)).logits)
+            faults += faulty
+    by_hardship = np.concatenate(logits).reshape(len(samples), len(hardships), -1).swapaxes(0, 1)
+    return [
+        Judged(
+            probabilities(np.nan_to_num(own), bundle.calibration.temperature),
+            np.where(faulty, UNUSABLE, answers(own, bundle.labels, bundle.calibration)),
+        )
+        for own, faulty in zip(by_hardship, np.transpose(faults), strict=True)
+    ]
+
+
+def _scoring(labels: list[str], samples: Sequence[Sample], judged: Judged) -> Scoring:
+    truth = np.array([labels.index(sample.label) for sample in samples])
+    return Scoring(labels, truth, judged.chances.argmax(1), judged.chances, [sample.group for sample in samples])
+
+
+def _accuracies(scoring: Scoring, judged: Judged) -> dict[str, Any]:
+    return {
+        "accuracy": scoring.share(scoring.answers == scoring.truth),
+        "verdict_accuracy": scoring.share(judged.verdicts == np.array(scoring.labels)[scoring.truth]),
+    }
+
+
+def _status(verdict: str) -> str:
+    return str(verdict) if verdict in ("healthy", "unknown", NOT_TEA, UNUSABLE) else "diseased"
+
+
+def _robustness(
+    diagnoser: Diagnoser, labels: list[str], samples: Sequence[Sample], hardships: Mapping[str, Hardship]
+) -> list[dict[str, Any]]:
+    if not hardships:
+        return []
+    samples = samples if len(samples) <= HARDSHIP_PHOTOS else spread_over_classes(samples, HARDSHIP_PHOTOS)
+    each = _judge(diagnoser, samples, [None, *hardships.values()], "scoring under hardships")
+    return [
+        {"condition": name, "photos": len(samples), "unusable": round(float(np.mean(judged.verdicts == UNUSABLE)), 4)}
+        | _accuracies(_scoring(labels, samples, judged), judged)
+        for name, judged in zip(["clean", *hardships], each, strict=True)
+    ]
+
+
+def _cost(diagnoser: Diagnoser, sample: Sample) -> dict[str, Any]:
+    bundle, runner, structure = diagnoser.bundle, diagnoser.runner, Structure(diagnoser.bundle.network)
+    batch, times = bundle.preprocessing.batch_of([view_of(sample, bundle.preprocessing)]), []
+    for _ in range(WARM_UP + TIMED_RUNS):
+        start_ms = now_ms()
+        runner.run(batch)
+        times.append(now_ms() - start_ms)
+    return {
+        "parameters": structure.parameters(structure.widths),
+        "macs": (macs := structure.macs(structure.widths)),
+        "flops": 2 * macs,
+        "latency_ms": round(statistics.median(times[WARM_UP:]), 3),
+        "backend": runner.backend.value,
+        "precision": runner.precision.value,
+        "device": runner.device,
+    }

@@ -1,0 +1,70 @@
+"""Which photos a bundle is scored on."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.bundle import Bundle
+from engine.datasets import Sample, list_sources, read_dataset
+from engine.datasets.grouping import survey
+from engine.datasets.samples import SPLITS
+from engine.errors import DataError
+
+EVERYTHING = "all"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Selection:
+    samples: Sequence[Sample]
+    split: str
+    unreadable: int = 0
+    notes: Sequence[str] = ()  # what a reader of the scores has to know
+
+
+def select_photos(bundle: Bundle, sources: Sequence[Path], split: str | None) -> Selection:
+    """Without a `split`, photos that the network has not seen: the test part, or else the best there is."""
+    if split not in (None, EVERYTHING, *SPLITS):
+        raise DataError(f"no split is called {split!r}; choose test, val, train or {EVERYTHING}")
+    listed = [sample for samples in list_sources(sources, bundle.labels) for sample in samples]
+    given, wanted = {sample.split for sample in listed}, SPLITS.get(split or "", split)
+    wanted = wanted or next((name for name in ("test", "val") if name in given), None)
+    if wanted in (None, EVERYTHING) or (wanted in given and None not in given):
+        samples, unreadable = survey([sample for sample in listed if wanted in (None, EVERYTHING, sample.split)])
+        if wanted is None:
+            return _unseen_part(bundle, samples, len(unreadable))
+    else:
+        dataset = read_dataset(sources, bundle.labels)
+        samples, unreadable = getattr(dataset, wanted), [s for s in dataset.unreadable if s.split in (wanted, None)]
+    return _checked(bundle, samples, wanted, len(unreadable))
+
+
+def _unseen_part(bundle: Bundle, samples: list[Sample], unreadable: int) -> Selection:
+    """Of photos with no splits. For those that the bundle was made from, this is the test part made for it then."""
+    seen = bundle.digests("train") | bundle.digests("val")
+    known = {sample.group for sample in samples if sample.digest in seen}
+    unseen = [sample for sample in samples if sample.group not in known]
+    if samples and not unseen:
+        raise DataError(
+            f"the bundle was made from all of these photos or their likes; give others, or --split {EVERYTHING}"
+        )
+    return _checked(bundle, unseen, "unseen" if known else EVERYTHING, unreadable)
+
+
+def _checked(bundle: Bundle, samples: Sequence[Sample], split: str, unreadable: int) -> Selection:
+    if not samples:
+        raise DataError(f"there are no readable photos in the {split} part; choose another with --split")
+    notes = []
+    for seen, verb in (("train", "trained"), ("val", "chosen and calibrated")):
+        digests = bundle.digests(seen)
+        if count := sum(sample.digest in digests for sample in samples):
+            notes.append(f"The network was {verb} on {count} of these photos, so its scores are too high.")
+    if split == EVERYTHING and not bundle.digests("train"):
+        notes.append("This bundle does not record its training photos, so some of these may be among them.")
+    if strangers := sorted({sample.label for sample in samples} - set(bundle.labels)):
+        notes.append(f"The network has no class called {', '.join(strangers)}; those photos count as mistakes.")
+    for note in notes:
+        log.warning("%s", note)
+    return Selection(samples, split, unreadable, notes)

@@ -1,0 +1,64 @@
+"""Labelled photos laid out as ROOT/CLASS or ROOT/SPLIT/CLASS."""
+
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from engine.datasets.label_tables import read_groups
+from engine.datasets.leaf_boxes import read_leaf_boxes
+from engine.datasets.samples import SPLIT_NAMES, SPLITS, Sample, Spellings
+from engine.errors import DataError
+from engine.folders import PICTURE_SUFFIXES, find_pictures, visible_entries
+
+log = logging.getLogger(__name__)
+
+
+def read_class_folders(root: Path, spellings: Spellings) -> list[Sample]:
+    folders, boxes, groups = _split_folders(root), read_leaf_boxes(root), read_groups(root)
+    return [
+        Sample(path, label, split, groups.get(path), boxes.get(path, ()))
+        for split, folder in folders.items()
+        for path, label in _photos(folder, spellings)
+    ]
+
+
+def _split_folders(root: Path) -> dict[str | None, Path]:
+    splits: dict[str, Path] = {}
+    for folder in _subfolders(root):
+        if split := SPLITS.get(folder.name.casefold()):
+            if split in splits:
+                raise DataError(f"{root}: both {splits[split].name} and {folder.name} are its {split} part; merge them")
+            splits[split] = folder
+    for folder in _subfolders(root) if splits else ():
+        if folder not in splits.values() and any(find_pictures(folder)):
+            log.warning("%s is left out, because it lies beside %s and not in it", folder, min(splits.values()).name)
+    if "test" in splits and not _subfolders(splits["test"]):  # as competitions publish it
+        log.warning("%s is left out, because it has no class folders", splits.pop("test"))
+    ordered: dict[str | None, Path] = {split: splits[split] for split in SPLIT_NAMES if split in splits}
+    return ordered or {None: root}
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [folder / entry.name for entry in visible_entries(folder) if os.path.isdir(entry)]
+
+
+def _photos(split: Path, spellings: Spellings) -> Iterator[tuple[Path, str]]:
+    folders = _subfolders(split)
+    if not folders:
+        raise DataError(
+            f"{split}: no class folders; sort the photos into a folder for each class, such as healthy/, "
+            "or name a CSV file of their paths and labels"
+        )
+    if loose := sum(Path(entry).suffix.lower() in PICTURE_SUFFIXES for entry in visible_entries(split)):
+        log.warning("%s: %d pictures are left out, because they are in no class folder", split, loose)
+    for folder in folders:
+        if inner := [part.name for part in _subfolders(folder) if part.name.casefold() in SPLITS]:
+            raise DataError(f"{folder}: holds {inner[0]}, so it is a data set and not a class; name each set itself")
+        found = None
+        for found in find_pictures(folder):
+            if isinstance(found, DataError):
+                raise found
+            yield found, spellings.of(folder.name)
+        if found is None:
+            log.warning("%s has no pictures", folder)

@@ -1,0 +1,67 @@
+"""A table of photos and their labels."""
+
+import logging
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from engine.datasets.listed_paths import PhotoFinder
+from engine.datasets.samples import SPLITS, Sample, Spellings
+from engine.datasets.tables import NoHeaderError, read_table, write_table
+from engine.errors import DataError
+
+MANIFEST = "manifest.csv"
+PATH_HEADINGS = (
+    *("path", "file path", "filepath", "image path", "photo path", "file name", "filename", "image name"),
+    *("file", "image", "photo", "picture", "image id"),
+)
+COLUMNS = {
+    "path": PATH_HEADINGS,
+    "label": ("label", "class", "class name", "disease", "category", "diagnosis", "labels"),
+    "split": ("split", "subset"),
+    "group": ("group",),
+}
+
+log = logging.getLogger(__name__)
+
+
+def read_label_table(table: Path, spellings: Spellings) -> list[Sample]:
+    finder, unlabelled = PhotoFinder(table), []
+    samples: dict[Path, Sample] = {}
+    for line, cells in read_table(table, COLUMNS, ("path", "label")):
+        if not cells["path"] or not cells["label"]:
+            unlabelled.append(line)
+            continue
+        if (split := cells["split"].casefold()) and split not in SPLITS:
+            raise DataError(f"{table}, line {line}: the split {cells['split']!r} is none of train, val and test")
+        path = finder.find(cells["path"], line)
+        sample = Sample(path, spellings.of(cells["label"]), SPLITS.get(split), _group(table, cells))
+        if (earlier := samples.setdefault(path, sample)).label != sample.label:
+            raise DataError(f"{table}, line {line}: {cells['path']} is {earlier.label} further up; give it one label")
+    if unlabelled:
+        log.warning("%s: %d rows lack a path or a label, the first on line %d", table, len(unlabelled), unlabelled[0])
+    if not any(map(os.path.isfile, samples)):
+        raise DataError(f"{table}: none of its photos exist; give their paths from {table.parent.absolute()}")
+    return list(samples.values())
+
+
+def read_groups(root: Path) -> dict[Path, str | None]:
+    """From the `group` column of a folder's manifest, if it has one."""
+    if not (table := root / MANIFEST).is_file():
+        return {}
+    try:
+        rows = read_table(table, {name: COLUMNS[name] for name in ("path", "group")}, ("path", "group"))
+    except NoHeaderError:
+        log.info("%s has no columns path and group, so it is not used", table)
+        return {}
+    finder = PhotoFinder(table)
+    return {finder.find(cells["path"], line): _group(table, cells) for line, cells in rows}
+
+
+def _group(table: Path, cells: dict[str, str]) -> str | None:
+    return f"{table}:{cells['group']}" if cells["group"] else None  # two sets may each have a group 1
+
+
+def write_label_table(table: Path, samples: Iterable[Sample]) -> None:
+    rows = ((os.path.relpath(s.path, table.parent), s.label, s.split or "", s.group or "") for s in samples)
+    write_table(table, list(COLUMNS), rows)

@@ -1,0 +1,101 @@
+"""Making the splits that a data set lacks, and checking those that it has."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from engine.datasets.samples import SPLIT_NAMES, Sample
+
+SHARES = {"train": 0.6, "val": 0.2, "test": 0.2}
+SHARES_BESIDE_A_TEST = {"train": 0.75, "val": 0.25}
+EXAMPLES = 5
+
+log = logging.getLogger(__name__)
+
+
+def make_splits(samples: Sequence[Sample], shares: dict[str, float], settled: Iterable[Sample]) -> list[Sample]:
+    """Deal whole groups out, so that each class comes near `shares`. The same photos always give the same result.
+
+    A group that is also among the `settled` samples goes where they are.
+    """
+    taken = {group: min(_splits(members), key=list(SPLIT_NAMES).index) for group, members in _by_group(settled).items()}
+    sizes = Counter(sample.label for sample in samples)
+    groups = _by_group(_cut_whole_class_groups(samples, sizes, shares))
+    dealt: Counter[tuple[str, str]] = Counter()
+    placed = []
+    # The largest first, since only the small ones can even the shares out. Digests order the rest, as if by lot.
+    order = sorted(groups, key=lambda group: (group not in taken, -len(groups[group]), _lot(groups[group])))
+    for group in order:
+        counts = Counter(sample.label for sample in groups[group])
+        wants = {
+            split: sum(count * (share - dealt[label, split] / sizes[label]) for label, count in counts.items())
+            for split, share in shares.items()
+        }
+        split = taken.get(group) or max(wants, key=wants.__getitem__)
+        dealt.update({(label, split): count for label, count in counts.items()})
+        placed += [replace(sample, split=split) for sample in groups[group]]
+    position = {(sample.path, sample.crop): index for index, sample in enumerate(samples)}
+    return sorted(placed, key=lambda sample: position[sample.path, sample.crop])
+
+
+def _cut_whole_class_groups(samples: Sequence[Sample], sizes: Counter[str], shares: dict[str, float]) -> list[Sample]:
+    """A class that is one long burst, such as a video's frames, is cut in file order so that it can be checked."""
+    members = Counter((sample.label, sample.group) for sample in samples)
+    distinct = Counter(label for label, _ in {(sample.label, sample.digest) for sample in samples})
+    whole = {key for key, count in members.items() if count == sizes[key[0]] and distinct[key[0]] >= 20}
+    for label, _ in sorted(whole):
+        log.warning("all of %s is one burst, so it is split in file order and its scores will be too high", label)
+    seen: Counter[str] = Counter()
+    pieces: dict[str, int] = {}
+    cut = []
+    for sample in samples:
+        if (sample.label, sample.group) in whole:
+            done = seen[sample.label] / sizes[sample.label]
+            piece = pieces.setdefault(
+                sample.digest, (done >= shares["train"]) + (done >= shares["train"] + shares["val"])
+            )
+            seen[sample.label] += 1
+            sample = replace(sample, group=f"{sample.group}.{piece}")
+        cut.append(sample)
+    return cut
+
+
+def report_crossings(samples: Sequence[Sample]) -> None:
+    crossing = [members for members in _by_group(samples).values() if len(_splits(members)) > 1]
+    if not crossing:
+        return
+    log.warning(
+        "%d groups of copies or bursts, with %d photos, cross the splits, so scores will be too high. For example:",
+        len(crossing), len({sample.path for members in crossing for sample in members}),
+    )  # fmt: skip
+    for members in crossing[:EXAMPLES]:
+        log.warning("  %s", " and ".join({sample.split: str(sample.path) for sample in members}.values()))
+
+
+def report_conflicts(samples: Sequence[Sample]) -> None:
+    copies = _by(lambda sample: (sample.digest, sample.crop), samples).values()
+    conflicts = [members for members in copies if len({sample.label for sample in members}) > 1]
+    if conflicts:
+        log.warning("%d photos are filed under more than one class. For example:", len(conflicts))
+    for members in conflicts[:EXAMPLES]:
+        log.warning("  %s", " and ".join({sample.label: str(sample.path) for sample in members}.values()))
+
+
+def _by(key: Callable[[Sample], object], samples: Iterable[Sample]) -> dict[object, list[Sample]]:
+    grouped = defaultdict(list)
+    for sample in samples:
+        grouped[key(sample)].append(sample)
+    return grouped
+
+
+def _by_group(samples: Iterable[Sample]) -> dict[object, list[Sample]]:
+    return _by(lambda sample: sample.group, samples)
+
+
+def _splits(members: list[Sample]) -> set[str]:
+    return {sample.split for sample in members if sample.split}
+
+
+def _lot(members: list[Sample]) -> str:
+    return min(sample.digest for sample in members)
