@@ -14,6 +14,11 @@ MIN_INLIERS, MAX_ERROR_PX = 12, 6.0
 MIN_SPREAD = 0.08  # of the side, each way: a stamp or a logo that all the photos share is smaller
 MIN_CORRELATION = 0.97
 
+ANGLES = np.linspace(0, 2 * np.pi, 64, endpoint=False)
+RING_STEPS = (
+    np.array([np.cos(ANGLES), np.sin(ANGLES)], np.float32)[..., None]
+    * np.linspace(0, 1, RINGS + 1, dtype=np.float32)[1:]
+)
 KEYPOINT = np.dtype([("place", np.float32, 2), ("code", np.uint8, 32)])
 DETAIL = np.dtype(
     [("counts", np.int32, 2), ("keypoints", KEYPOINT, (2, KEYPOINTS)), ("thumbnail", np.float32, (THUMBNAIL,) * 2)]
@@ -21,7 +26,7 @@ DETAIL = np.dtype(
 
 
 class Fingerprint(NamedTuple):
-    summary: np.ndarray  # of unit length; pictures of one leaf have near ones, and so do some others
+    summaries: np.ndarray  # each of unit length; pictures of one leaf have near ones, and so do some others
     detail: np.ndarray  # one DETAIL, which decides
 
 
@@ -40,7 +45,7 @@ def fingerprint(pixels: np.ndarray) -> Fingerprint:
     thumbnail = resize(grey, THUMBNAIL, THUMBNAIL).astype(np.float32)
     # Without its broad shading, or any two leaves in the middle of a sheet of paper would be alike.
     detail["thumbnail"] = _unit(thumbnail - cv2.blur(thumbnail, (3, 3)))
-    return Fingerprint(_unit(np.concatenate([_rings(grey), _colours(small)])), detail)
+    return Fingerprint(_summaries(small, grey), detail)
 
 
 def same_scene(first: np.ndarray, second: np.ndarray) -> bool:
@@ -70,11 +75,22 @@ def _line_up(ours: np.ndarray, theirs: np.ndarray) -> bool:
     return len(inliers) >= MIN_INLIERS and inliers.std(0).min() >= MIN_SPREAD * SIDE / 2
 
 
-def _rings(grey: np.ndarray) -> np.ndarray:
-    """The strength of each harmonic around each ring about the centre, which no turn or mirror changes."""
+def _summaries(pixels: np.ndarray, grey: np.ndarray) -> np.ndarray:
+    """One about the picture's centre, and one about its subject, which moves with a crop or a zoom."""
     small = cv2.GaussianBlur(grey[::2, ::2], (0, 0), 2).astype(np.float32)
     centre = ((small.shape[1] - 1) / 2, (small.shape[0] - 1) / 2)
-    polar = cv2.warpPolar(small, (RINGS + 1, 64), centre, min(centre), cv2.INTER_LINEAR | cv2.WARP_FILL_OUTLIERS)[:, 1:]
+    moments = cv2.moments(cv2.threshold(small.astype(np.uint8), 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)[1])
+    area = max(moments["m00"], 1)
+    subject = _rings(small, (moments["m10"] / area, moments["m01"] / area), 1 + 0.8 * area**0.5)
+    colours = _colours(pixels)
+    whole = _rings(small, centre, min(centre))
+    return np.array([_unit(np.append(0.5 * whole, colours)), _unit(np.append(subject, 0.3 * colours))])
+
+
+def _rings(grey: np.ndarray, centre: tuple[float, float], radius: float) -> np.ndarray:
+    """The strength of each harmonic around each ring about `centre`, which no turn or mirror changes."""
+    across, down = (start + radius * steps for start, steps in zip(centre, RING_STEPS, strict=True))
+    polar = cv2.remap(grey, across, down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     harmonics = np.abs(np.fft.rfft(polar - polar.mean(), axis=0))[:HARMONICS] * np.arange(1, HARMONICS + 1)[:, None]
     return _unit((harmonics - harmonics.mean()).ravel())
 

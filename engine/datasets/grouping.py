@@ -22,7 +22,7 @@ from engine.errors import PictureError
 from engine.pictures import read_picture
 from engine.progress import track
 
-CANDIDATES, NEIGHBOURS = 5, 2  # compared in detail with each photo: the most alike, and the next in file order
+CANDIDATES, NEIGHBOURS = 3, 2  # compared in detail with each photo: the most alike, and the next in file order
 BURST_S = 2
 CHUNK = 256
 # What file managers, Roboflow and augmentation scripts add to a name. A number in brackets alone is no sign:
@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 class Look(NamedTuple):
     digest: str
     taken_s: float | None
-    summary: np.ndarray
+    summaries: np.ndarray
 
 
 def survey(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
@@ -97,9 +97,9 @@ def _look(path: Path, index: int, details: _Details) -> Look | None:
     except PictureError as error:
         log.error("%s", error)
         return None
-    summary, detail = fingerprint(picture.pixels)
+    summaries, detail = fingerprint(picture.pixels)
     details.write(index, detail)
-    return Look(file_digest(path), picture.taken.timestamp() if picture.taken else None, summary)
+    return Look(file_digest(path), picture.taken.timestamp() if picture.taken else None, summaries)
 
 
 def _signs(samples: list[Sample], place: dict[Path, int], looks: dict[int, Look]) -> Iterator[tuple[int, Hashable]]:
@@ -124,13 +124,13 @@ def _bursts(looks: dict[int, Look], paths: list[Path]) -> Iterator[tuple[int, in
 
 
 def _candidates(looks: dict[int, Look]) -> list[tuple[int, int]]:
-    indices, summaries = list(looks), np.array([look.summary for look in looks.values()])
+    indices, count = list(looks), min(CANDIDATES + 1, len(looks))
     pairs = {pair for gap in range(1, NEIGHBOURS + 1) for pair in zip(indices, indices[gap:], strict=False)}
-    count = min(CANDIDATES + 1, len(indices))
-    for start in range(0, len(indices), CHUNK // 4):
-        likeness = summaries[start : start + CHUNK // 4] @ summaries.T
-        for row, nearest in enumerate(np.argpartition(likeness, -count)[:, -count:], start):
-            pairs.update((indices[min(row, other)], indices[max(row, other)]) for other in nearest if other != row)
+    for summaries in map(np.array, zip(*(look.summaries for look in looks.values()), strict=True)):
+        for start in range(0, len(indices), CHUNK // 4):
+            likeness = summaries[start : start + CHUNK // 4] @ summaries.T
+            for row, nearest in enumerate(np.argpartition(likeness, -count)[:, -count:], start):
+                pairs.update((indices[min(row, other)], indices[max(row, other)]) for other in nearest if other != row)
     return sorted(pairs)
 
 

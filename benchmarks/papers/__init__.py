@@ -1,0 +1,1 @@
+"""The two papers' tables, on our photos. Run `python -m benchmarks.papers --help`."""
