@@ -6,7 +6,7 @@ from train.networks.from_timm import COMPARISONS
 from train.pruning.pipeline import Cut
 from train.recipe import FINE_TUNING, PRESETS, Recipe
 
-VIEWS = 8000  # for each row: about 5 minutes on 2 cores
+VIEWS = 6000  # for each row: about 5 minutes on 2 cores
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ class Row:
 
 
 def _row(paper: str, name: str, claim: str = "", **settings: object) -> Row:
-    return Row(name, Run("tddet", PRESETS[paper].changed(**settings)), claim)
+    """The paper's recipe, but for a cosine and averaged weights: at a constant rate, so short a run ends in noise."""
+    return Row(name, Run("tddet", PRESETS[paper].changed(cosine=True, averaged=True, **settings)), claim)
 
 
 def _mobile(name: str, options: str, claim: str = "") -> Row:
@@ -45,14 +46,14 @@ def _wave(name: str, options: str, claim: str = "", **settings: object) -> Row:
 
 
 PLAIN = {"loss": "cross-entropy"}
-WHOLE = Run("datta", Recipe(arch="i-mobilenetv2"), views=18_000)
+WHOLE = Run("datta", Recipe(arch="i-mobilenetv2"), views=8900)
 MOBILENET_V2 = _mobile("MobileNetV2", "attention=off,multi-branch=off", "the base")
 MOBILENET_V3 = _wave("MobileNetV3", "layout=22362,fusions=0,attention=se", "96.55", **PLAIN, visushrink=False)
 WAVELITENET = _wave("WaveLiteNet", "", "98.70")
 
 
 def _pruned(method: str, keep: float, keep_parameters: float, claim: str = "") -> Row:
-    run = Run("datta", FINE_TUNING, 12_000, Cut(method, keep, keep_parameters), parent=WHOLE, teacher=WHOLE)
+    run = Run("datta", FINE_TUNING, 4450, Cut(method, keep, keep_parameters), parent=WHOLE, teacher=WHOLE)
     return Row(f"{method}, to {keep:.0%}", run, claim)
 
 
@@ -78,6 +79,9 @@ TABLES: dict[str, list[Row]] = {
         _pruned("uniform", 0.43, 0.38),
         _pruned("random", 0.43, 0.38),
         *(_pruned(method, 0.25, 0.38) for method in ("amc", "uniform", "random")),
+    ],
+    "best": [
+        Row("sickness, WaveLiteNet", Run("sickness", Recipe(learning_rate=1e-3, visushrink=False), 10_000)),
     ],
     "positions": [
         MOBILENET_V2,

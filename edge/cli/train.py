@@ -1,6 +1,7 @@
 """`edge train`."""
 
 import logging
+import re
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -62,7 +63,7 @@ def train(
         batch_size=batch_size,
         learning_rate=learning_rate,
         loss=loss and loss.lower(),
-        augmentations=augment and tuple(name for name in augment.lower().replace(",", " ").split() if name != "none"),
+        augmentations=None if augment is None else tuple(re.findall(r"(?!none\b)\b\w+", augment.lower())),
         visushrink=visushrink,
         seed=seed,
         pretrained=pretrained,

@@ -69,16 +69,12 @@ def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
     return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
 
 
-def couple_channels(model: onnx.ModelProto, weights: Weights, shapes: Shapes, fixed: set[str]) -> Coupling:
-    """`fixed` names the tensors and weights whose channels must stay."""
+def couple_channels(model: onnx.ModelProto, weights: Weights, shapes: Shapes, fixed_outputs: Sequence[str]) -> Coupling:
     tracer = _Tracer(weights, shapes)
     tracer.start(INPUT_NAME, pinned=True)
     for node in model.graph.node:
         tracer.follow(node)
-    for name in fixed:
-        for groups in tracer.found.ties.get(name, {}).values():
-            tracer.found.pinned.update(groups)
-    tracer.pin([name for name in fixed if name in tracer.channels])
+    tracer.pin(fixed_outputs)
     return tracer.merged()
 
 
@@ -131,7 +127,7 @@ class _Tracer:
             return self._join(parts)
         if traced != node.input[:1]:
             return None
-        if kind in LAYERS and all(name in self.weights for name in node.input[1:]):
+        if kind in LAYERS and all(name in self.weights for name in node.input[1:]):  # not a fixed filter
             return self._layer(node, settings, first)
         if kind == "Transpose":
             return Channels(settings["perm"].index(first.axis), first.groups)

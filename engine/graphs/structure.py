@@ -11,10 +11,10 @@ from onnx import numpy_helper
 
 from engine.graphs.channels import LAYERS, attributes_of, couple_channels, tensor_shapes
 from engine.graphs.folding import Weights, weights_of
-from engine.graphs.precision import HALF_SUFFIX, float_graph
+from engine.graphs.precision import float_graph
 
 STEP = 8  # widths are multiples of this, for the vector units of CPUs and GPUs
-FIXED_OUTPUTS = {"logits", "damage"}
+FIXED_OUTPUTS = ("logits", "damage")
 
 Kept = Sequence[np.ndarray]  # for each group, the indices of the channels that stay
 
@@ -36,16 +36,7 @@ class Structure:
         self.model = float_graph(network)
         self.weights, self.shapes = weights_of(self.model), tensor_shapes(self.model)
         nodes = self.model.graph.node
-        halved = {
-            tensor.name.removesuffix(HALF_SUFFIX)
-            for tensor in onnx.load_from_string(network).graph.initializer
-            if tensor.name.endswith(HALF_SUFFIX)
-        }
-        # Only trained weights are stored in half precision. The others are fixed filters, such as Haar's.
-        filters = {
-            name for node in nodes if node.op_type == "Conv" and node.input[1] not in halved for name in node.input[1:]
-        }
-        coupling = couple_channels(self.model, self.weights, self.shapes, FIXED_OUTPUTS | filters)
+        coupling = couple_channels(self.model, self.weights, self.shapes, FIXED_OUTPUTS)
         self.widths, self.ties = np.array(coupling.widths), coupling.ties
         self.prunable = [
             group for group, width in enumerate(self.widths) if group not in coupling.pinned and width > STEP
@@ -53,7 +44,7 @@ class Structure:
         norms = {node.input[0]: node for node in nodes if node.op_type == "BatchNormalization"}
         self.layers = [self._layer(node, norms.get(node.output[0])) for node in nodes if node.op_type in LAYERS]
         statistics = {name for norm in norms.values() for name in norm.input[3:]}
-        self._parameter_sizes = _Sizes(self, [name for name in self.weights if name not in statistics | filters])
+        self._parameter_sizes = _Sizes(self, [name for name in self.weights if name not in statistics])
         self.layer_sizes = _Sizes(self, [layer.weight for layer in self.layers])
         self.positions = np.array([layer.positions for layer in self.layers])
         self._product_macs = sum(

@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from calibrate.photos import batches
-from engine.datasets import read_dataset
+from engine.datasets import Dataset, list_sources
 from engine.graphs.precision import derive_graph, float_graph
 from engine.graphs.rules import broken_rules
 from engine.precisions import Precision
@@ -70,7 +70,7 @@ def test_half_precision_does_not_overflow_on_extreme_frames(starter, true_half):
 
 def test_half_precision_gives_the_same_verdicts(starter, true_half, data):
     exact, same = CpuRunner(starter.network), []
-    for batch in batches(read_dataset([data / "bush"]).val, starter.preprocessing):
+    for batch in batches(Dataset.of(*list_sources([data / "bush"])).val, starter.preprocessing):
         both = (answers(run(batch)[0], starter.labels, starter.calibration) for run in (exact.run, true_half))
         same.extend(np.equal(*both))
     assert np.mean(same) >= 0.99

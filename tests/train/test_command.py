@@ -40,6 +40,25 @@ def test_from_imagenet_it_learns_and_leaves_out_a_bad_photo(drawn_set, tmp_path)
     }
 
 
+def test_a_preset_can_be_changed_and_taught(drawn_set, small, tmp_path):
+    options = ("--arch", "timm:test_resnet", "--epochs", 1, "--augment", "none", "--teacher", small, "--no-pretrained")
+    assert edge("train", drawn_set, "--out", tmp_path / "x", "--preset", "I-MobileNetV2", *options).returncode == 0
+    bundle = Bundle.load(tmp_path / "x")
+    wanted = {"learning_rate": 1e-3, "loss": "cross-entropy", "augmentations": [], "weight_decay": 0}
+    assert wanted.items() <= bundle.training["recipe"].items()
+    assert (bundle.preprocessing.denoise_levels, bundle.training["teacher"]) == (0, Bundle.load(small).id)
+    assert (tmp_path / "x.split.csv").read_text("utf-8").count(",test,") == 8
+
+
+def test_models_lists_what_arch_takes():
+    (row,) = json_lines(edge("models", "--json", "timm:mobilenetv2_100", "--classes", 1000).stdout)
+    assert row == {
+        "name": "timm:mobilenetv2_100",
+        "parameters": pytest.approx(3.5e6, 0.01),
+        "macs": pytest.approx(3e8, 0.01),
+    }
+
+
 def test_mistakes_get_one_line(drawn_set, tmp_path):
     shutil.copytree(drawn_set / "Healthy", tmp_path / "one" / "healthy")
     assert_one_line_error(edge("train", tmp_path / "one", "--out", tmp_path / "x"), "two classes")

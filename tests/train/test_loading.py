@@ -1,36 +1,66 @@
+from dataclasses import replace
+
+import cv2
 import numpy as np
 import pytest
 
-from engine.datasets import read_dataset
+from engine.datasets import Dataset, LeafBox, Sample
 from engine.preprocessing import Preprocessing
-from train import augment
+from engine.resize import resize
+from tests.support.files import save
+from train.augment import augment, tilt
 from train.loading import draw_epoch, training_batches
-from train.recipe import Recipe
+from train.recipe import AUGMENTATIONS, Recipe
+from train.reduced import reduced_copies
 
 
-@pytest.mark.parametrize("change", [augment.scale, augment.rotate, augment.relight, augment.blur, augment.add_noise])
-def test_each_augmentation_changes_the_picture(canopy, change):
-    changed = change(canopy, np.random.default_rng(2))
-    assert changed.dtype == np.uint8
-    assert not np.array_equal(changed, canopy)
+@pytest.mark.parametrize("name", sorted(set(AUGMENTATIONS) - {"transplant"}))
+def test_each_augmentation_can_be_chosen_alone(canopy, name):
+    plain = augment(canopy, 224, (), np.random.default_rng(0))
+    np.testing.assert_equal(plain, Preprocessing().resize(canopy))
+    assert any((augment(canopy, 224, [name], np.random.default_rng(seed)) != plain).any() for seed in range(20))
+
+
+def test_a_tilt_of_nothing_is_the_nodes_resize(canopy):
+    assert np.abs(tilt(canopy, 224, 0).astype(int) - resize(canopy, 224, 224)).mean() < 1
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 900), (480, 640)])
 def test_any_photo_becomes_a_view(canopy, shape):
     for seed in range(20):
-        view = augment.augment(canopy[: shape[0], : shape[1]], Preprocessing(), np.random.default_rng(seed))
+        view = augment(canopy[: shape[0], : shape[1]], 224, AUGMENTATIONS, np.random.default_rng(seed))
         assert (view.shape, view.dtype) == ((224, 224, 3), np.uint8)
 
 
-def test_a_batch_depends_only_on_its_step(drawn_set):
-    arguments = read_dataset([drawn_set]), Preprocessing(), Recipe("wavelitenet", 2, 8, 1e-3, 0, False)
-    whole = list(training_batches(*arguments, range(6), threads=1))
-    np.testing.assert_equal(list(training_batches(*arguments, range(3, 6), threads=3)), whole[3:])
-    assert not np.array_equal(whole[0][0], whole[4][0])
+def test_a_batch_depends_only_on_its_step(dataset):
+    recipe = Recipe(batch_size=8)
+    whole = list(training_batches(dataset, recipe, range(6)))
+    np.testing.assert_equal(list(training_batches(dataset, recipe, range(3, 6), threads=3)), whole[3:])
+    assert not np.array_equal(*(whole[step].inputs[recipe.preprocessing] for step in (0, 3)))
+
+
+def test_a_teacher_gets_the_same_views_in_its_own_way(dataset):
+    recipe = Recipe(batch_size=2, visushrink=False)
+    (batch,) = training_batches(dataset, recipe, range(1), also_for=[Preprocessing()])
+    views = list(batch.inputs[recipe.preprocessing].transpose(0, 2, 3, 1).astype(np.uint8))
+    np.testing.assert_equal(batch.inputs[Preprocessing()], Preprocessing().batch_of(views))
+
+
+def test_large_photos_and_crops_are_reduced_for_the_run_only(canopy, tmp_path):
+    large = Sample(save(tmp_path / "large.png", cv2.resize(canopy, (2000, 1500))), "rust")
+    samples = (
+        large,
+        replace(large, crop=LeafBox(0.5, 0.5, 0.1, 0.1)),
+        Sample(save(tmp_path / "small.jpg", canopy[:99]), "rust"),
+    )
+    with reduced_copies(Dataset(samples, ()), 224, tmp_path / "out.bundle") as reduced:
+        assert [sample.pixels(448).shape[:2] for sample in reduced.train] == [(392, 523), (200, 200), (99, 640)]
+        assert reduced.train[2] == samples[2]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["large.png", "small.jpg"]
 
 
 def test_classes_are_drawn_by_the_square_root_of_their_size():
     targets = np.repeat([0, 1], [900, 100])
-    drawn = draw_epoch(targets, 1000, np.random.default_rng(0))
+    drawn = draw_epoch(targets, 1000, True, np.random.default_rng(0))
     assert np.bincount(targets[drawn]) == pytest.approx([750, 250], abs=20)
     assert set(np.bincount(drawn)[900:]) == {2, 3}

@@ -59,6 +59,8 @@ class Agent(nn.Module):
         """One update for each step of an episode."""
         memory = torch.stack(self.episodes)
         count, length, _ = memory.shape
+        # Rewards differ by hundredths, which the critic's own noise would drown.
+        memory[..., -1] = (memory[..., -1] - memory[..., -1].mean()) / (memory[..., -1].std() + 1e-6)
         for _ in range(length):
             episode, step = rng.integers(count, size=BATCH), rng.integers(length, size=BATCH)
             following = memory[episode, np.minimum(step + 1, length - 1), :-2]

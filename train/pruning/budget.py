@@ -54,8 +54,12 @@ class Budget:
         shares = widths / self.structure.widths
         factor = _largest(lambda factor: self.fits(self.structure.scaled(factor * shares)), 1, 1 / shares.min())
         widths = self.structure.scaled(factor * shares)
-        for group in sorted(self.structure.prunable, key=lambda group: widths[group] / self.widest[group]):
-            widths = self.clipped(widths, group, min(widths[group] + STEP, self.widest[group]))
+        growing = sorted(self.structure.prunable, key=lambda group: widths[group] / self.widest[group])
+        while growing:
+            group = growing.pop(0)
+            if widths[group] < self.widest[group] and self.fits(grown := _with(widths, group, widths[group] + STEP)):
+                widths = grown
+                growing.append(group)
         return widths
 
 

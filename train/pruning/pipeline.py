@@ -11,15 +11,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from calibrate.photos import batches, spread_over_classes, targets_of
+from calibrate.photos import targets_of
 from engine.bundle import Bundle
 from engine.datasets import Dataset
 from engine.errors import DataError, TeascoutError
 from engine.graphs.structure import Structure
 from engine.profiling.latency import LatencyTable
 from engine.progress import track
-from engine.runners.cpu import CpuRunner
-from engine.verdicts import probabilities
 from train.checkpoint import Checkpoint
 from train.export import export_network, rebuild_network, take_weights
 from train.fitting import Trainer
@@ -28,13 +26,14 @@ from train.pipeline import check_classes, make_bundle
 from train.pruning.budget import Budget, Limit
 from train.pruning.rankings import Scores, best_channels, cut_lowest, slimming_scores, taylor_scores
 from train.pruning.reconstruction import Reconstruction
+from train.pruning.reward import Reward
 from train.pruning.search import Search
 from train.recipe import Recipe
 from train.reduced import reduced_copies
 from train.teacher import Teacher
 
 METHODS = ("amc", "taylor", "slimming", "uniform", "random")
-RECORDED_VIEWS, REWARD_PHOTOS = 512, 160
+RECORDED_VIEWS = 512
 SPARSITY, SPARSE_EPOCH_SHARE = 1e-3, 0.25
 
 log = logging.getLogger(__name__)
@@ -67,7 +66,7 @@ def prune_bundle(
     taught_by = Teacher.of(teacher, dataset.labels) if teacher else None
     with reduced_copies(dataset, recipe.size, out) as reduced:
         if "narrowed" not in checkpoint.stages:
-            checkpoint.save("narrowed", _Narrowing(bundle, reduced, cut, recipe, checkpoint).run(budget))
+            checkpoint.save("narrowed", _Narrowing(bundle, reduced, budget, cut, recipe, checkpoint).run())
         weights, record = checkpoint.stages["narrowed"]
         network = take_weights(rebuild_network(bundle), {name: tensor.numpy() for name, tensor in weights.items()})
         fitted = Trainer(network, reduced, recipe, taught_by).fit(checkpoint, "fine-tuning")
@@ -95,17 +94,16 @@ def _budget(structure: Structure, cut: Cut) -> Budget:
 class _Narrowing:
     """All that comes before the fine-tuning."""
 
-    def __init__(self, bundle: Bundle, dataset: Dataset, cut: Cut, recipe: Recipe, checkpoint: Checkpoint) -> None:
-        self.dataset, self.cut, self.recipe, self.checkpoint = dataset, cut, recipe, checkpoint
+    def __init__(
+        self, bundle: Bundle, dataset: Dataset, budget: Budget, cut: Cut, recipe: Recipe, checkpoint: Checkpoint
+    ) -> None:
+        self.dataset, self.budget, self.cut, self.recipe, self.checkpoint = dataset, budget, cut, recipe, checkpoint
         self.network: nn.Module = rebuild_network(bundle)
-        # The network never trained on these, so they show what a cut costs on new photos.
-        held_out = spread_over_classes(dataset.val, REWARD_PHOTOS)
-        self.held_out = list(batches(held_out, recipe.preprocessing))
-        self.targets = targets_of(held_out, dataset.labels)
+        self.reward = Reward(bundle, budget.structure, dataset.val)
 
-    def run(self, budget: Budget) -> tuple[dict[str, Any], dict[str, Any]]:
+    def run(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The narrowed network's weights, and a record of how they were chosen."""
-        started, structure = time.monotonic(), budget.structure
+        started, budget, structure = time.monotonic(), self.budget, self.budget.structure
         if self.cut.method == "slimming":
             structure = self._make_sparse()
         repair = Reconstruction(self.network, structure, (inputs for inputs, _ in self._recorded("recording layers")))
@@ -113,7 +111,7 @@ class _Narrowing:
         rewards: list[float] = []
 
         def reward(widths: np.ndarray) -> float:
-            return self._reward(structure.graph_with(repair.weights_for(best_channels(scores, widths))))
+            return self.reward(repair.weights_for(best_channels(scores, widths)))
 
         if self.cut.method in ("amc", "random"):
             search = Search(budget, reward, self.cut.episodes, self.recipe.seed, learns=self.cut.method == "amc")
@@ -158,10 +156,3 @@ class _Narrowing:
         steps = range(min(RECORDED_VIEWS, 4 * len(self.dataset.train)) // recipe.batch_size + 1)
         for batch in track(training_batches(self.dataset, recipe, steps), description, len(steps)):
             yield batch.inputs[recipe.preprocessing], batch.targets
-
-    def _reward(self, graph: bytes) -> float:
-        """Top-1 accuracy, averaged with the probability of the right class so that near ties are told apart."""
-        with CpuRunner(graph) as runner:
-            logits = np.nan_to_num(np.concatenate([runner.run(batch).logits for batch in self.held_out]))
-        chances = probabilities(logits, 1)[np.arange(len(logits)), self.targets]
-        return round(float(np.mean(logits.argmax(1) == self.targets) + chances.mean()) / 2, 4)
