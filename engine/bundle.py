@@ -18,7 +18,7 @@ from engine.precisions import Precision
 from engine.preprocessing import Preprocessing
 from engine.verdicts import Calibration
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 2 adds networks without VisuShrink; the others are still written as 1
 STARTER = Path(__file__).parent / "starter" / "starter.bundle"
 MANIFEST, NETWORK, FEATURES, REFERENCE = "manifest.json", "network.onnx", "features.npz", "reference.npz"
 MAX_UNPACKED_BYTES = 1 << 30
@@ -65,7 +65,7 @@ class Bundle:
 
     def save(self, path: Path) -> None:
         manifest = {
-            "format": FORMAT_VERSION,
+            "format": 1 if self.preprocessing.denoise_levels else FORMAT_VERSION,
             "architecture": self.architecture,
             "labels": self.labels,
             "preprocessing": asdict(self.preprocessing),

@@ -1,7 +1,9 @@
-"""Small copies of large photos, kept on disk for the length of a run. A phone's photo takes longer to decode than to
-train on."""
+"""Small copies of large photos, kept on disk for the length of a run.
 
-import tempfile
+A phone's photo takes longer to decode than to train on.
+"""
+
+import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,28 +18,30 @@ from engine.progress import track
 from engine.resize import resize
 
 QUICK_BYTES = 100_000  # a file up to this size is read as it is
+SIDE_IN_VIEWS = 1.75  # so that a crop of a third of the area still has as many pixels as the view
 QUALITY = 95
 
 
 @contextmanager
 def reduced_copies(dataset: Dataset, size: int, beside: Path) -> Iterator[Dataset]:
     """The data set with its slow photos replaced. The copies go `beside` the output, since /tmp may be in memory."""
-    beside.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{beside.name}.", suffix=".photos", dir=beside.parent) as folder:
-
-        def reduce(index: int, sample: Sample) -> Sample:
-            if sample.crop is None and sample.path.stat().st_size <= QUICK_BYTES:
-                return sample
-            pixels = sample.pixels(min_side=2 * size)
-            # A crop of a third of the area then still has about as many pixels as the view.
-            width, height = (min(side, round(1.75 * size)) for side in pixels.shape[1::-1])
-            scale = max(width / pixels.shape[1], height / pixels.shape[0])
-            pixels = resize(pixels, *(round(scale * side) for side in pixels.shape[1::-1]))
-            copy = Path(folder, f"{index}.jpg")
-            copy.write_bytes(simplejpeg.encode_jpeg(pixels, QUALITY, "BGR", colorsubsampling="444"))
-            return replace(sample, path=copy, crop=None)
-
-        samples = dataset.train + dataset.val
+    folder = beside.with_name(f".{beside.name}.photos")  # always the same, so that a killed run's is cleared later
+    folder.mkdir(parents=True, exist_ok=True)
+    samples = dataset.train + dataset.val
+    try:
         with ThreadPoolExecutor(usable_cores()) as pool:
-            reduced = tuple(track(pool.map(reduce, range(len(samples)), samples), "reducing photos", len(samples)))
+            copies = pool.map(lambda n: _reduce(samples[n], size, folder / f"{n}.jpg"), range(len(samples)))
+            reduced = tuple(track(copies, "reducing photos", len(samples)))
         yield replace(dataset, train=reduced[: len(dataset.train)], val=reduced[len(dataset.train) :])
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _reduce(sample: Sample, size: int, copy: Path) -> Sample:
+    if sample.crop is None and sample.path.stat().st_size <= QUICK_BYTES:
+        return sample
+    pixels = sample.pixels(min_side=(wanted := round(SIDE_IN_VIEWS * size)))
+    scale = min(wanted / min(pixels.shape[:2]), 1)
+    pixels = resize(pixels, *(round(scale * side) for side in pixels.shape[1::-1]))
+    copy.write_bytes(simplejpeg.encode_jpeg(pixels, QUALITY, "BGR", colorsubsampling="444"))
+    return replace(sample, path=copy, crop=None)

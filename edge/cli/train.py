@@ -54,7 +54,7 @@ def train(
     require_train_extra()
     from engine.bundle import Bundle
     from train import recipe as recipes
-    from train.networks.catalogue import describe
+    from train.networks import build_network
     from train.pipeline import train_bundle
 
     recipe = recipes.preset(preset).changed(
@@ -68,7 +68,7 @@ def train(
         seed=seed,
         pretrained=pretrained,
     )
-    describe(recipe.arch, 2)  # so that a misspelt name is found before the photos are read
+    build_network(recipe.arch, 2)  # so that a misspelt name is found before the photos are read
     taught_by = Bundle.load(teacher) if teacher else None
     dataset = read_for_fitting(data, out, taught_by.labels if taught_by else ())
     finish(train_bundle(dataset, out, recipe, taught_by), dataset, out)

@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 def read_class_folders(root: Path, spellings: Spellings) -> list[Sample]:
     folders, boxes, groups = _split_folders(root), read_leaf_boxes(root), read_groups(root)
+    if not groups and root.name.casefold() in SPLITS:  # one part of a set, named alone
+        groups = read_groups(root.parent)
     return [
         Sample(path, label, split, groups.get(path), boxes.get(path, ()))
         for split, folder in folders.items()

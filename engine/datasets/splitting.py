@@ -1,14 +1,17 @@
 """Making the splits that a data set lacks, and checking those that it has."""
 
 import logging
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from engine.datasets.samples import SPLIT_NAMES, Sample
 
 SHARES = {"train": 0.6, "val": 0.2, "test": 0.2}
 SHARES_BESIDE_A_TEST = {"train": 0.75, "val": 0.25}
+WHOLE_CLASS_SHARE, MIN_FILES_TO_CUT = 0.9, 5
 EXAMPLES = 5
 
 log = logging.getLogger(__name__)
@@ -40,25 +43,16 @@ def make_splits(samples: Sequence[Sample], shares: dict[str, float], settled: It
 
 
 def _cut_whole_class_groups(samples: Sequence[Sample], sizes: Counter[str], shares: dict[str, float]) -> list[Sample]:
-    """A class that is one long burst, such as a video's frames, is cut in file order so that it can be checked."""
-    members = Counter((sample.label, sample.group) for sample in samples)
-    distinct = Counter(label for label, _ in {(sample.label, sample.digest) for sample in samples})
-    whole = {key for key, count in members.items() if count == sizes[key[0]] and distinct[key[0]] >= 20}
-    for label, _ in sorted(whole):
-        log.warning("all of %s is one burst, so it is split in file order and its scores will be too high", label)
-    seen: Counter[str] = Counter()
-    pieces: dict[str, int] = {}
-    cut = []
-    for sample in samples:
-        if (sample.label, sample.group) in whole:
-            done = seen[sample.label] / sizes[sample.label]
-            piece = pieces.setdefault(
-                sample.digest, (done >= shares["train"]) + (done >= shares["train"] + shares["val"])
-            )
-            seen[sample.label] += 1
-            sample = replace(sample, group=f"{sample.group}.{piece}")
-        cut.append(sample)
-    return cut
+    """A class that is nearly all one burst, such as a video's frames, is cut in file order so that it can be checked."""
+    cut: dict[str, int] = {}
+    for members in _by(lambda sample: (sample.label, sample.group), samples).values():
+        files = list(dict.fromkeys(sample.digest for sample in members))
+        if len(members) > WHOLE_CLASS_SHARE * sizes[members[0].label] and len(files) >= MIN_FILES_TO_CUT:
+            log.warning("%s is one burst, so it is split in file order and will score too high", members[0].label)
+            ends = list(accumulate(share * len(files) for share in shares.values()))
+            for index, digest in enumerate(files):
+                cut.setdefault(digest, bisect(ends, index + 0.5))
+    return [replace(s, group=f"{s.group}.{cut[s.digest]}") if s.digest in cut else s for s in samples]
 
 
 def report_crossings(samples: Sequence[Sample]) -> None:
@@ -66,7 +60,7 @@ def report_crossings(samples: Sequence[Sample]) -> None:
     if not crossing:
         return
     log.warning(
-        "%d groups of copies or bursts, with %d photos, cross the splits, so scores will be too high. For example:",
+        "%d groups of copies or bursts, with %d photos, cross the splits, so scores will be too high. In one group:",
         len(crossing), len({sample.path for members in crossing for sample in members}),
     )  # fmt: skip
     for members in crossing[:EXAMPLES]:

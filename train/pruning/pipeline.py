@@ -66,7 +66,9 @@ def prune_bundle(
     taught_by = Teacher.of(teacher, dataset.labels) if teacher else None
     with reduced_copies(dataset, recipe.size, out) as reduced:
         if "narrowed" not in checkpoint.stages:
-            checkpoint.save("narrowed", _Narrowing(bundle, reduced, budget, cut, recipe, checkpoint).run())
+            narrowed = _Narrowing(bundle, reduced, budget, cut, recipe, checkpoint).run()
+            checkpoint.stages.clear()
+            checkpoint.save("narrowed", narrowed)
         weights, record = checkpoint.stages["narrowed"]
         network = take_weights(rebuild_network(bundle), {name: tensor.numpy() for name, tensor in weights.items()})
         fitted = Trainer(network, reduced, recipe, taught_by).fit(checkpoint, "fine-tuning")

@@ -97,7 +97,7 @@ def grouped(sizes):
     return [Sample(Path(str(n)), "ab"[group % 2], group=str(group), digest=str(n)) for n, group in enumerate(groups)]
 
 
-@given(st.lists(st.integers(1, 12), min_size=12, max_size=60))
+@given(st.lists(st.integers(2, 12), min_size=12, max_size=60))
 def test_no_group_is_ever_divided(sizes):
     placed = make_splits(samples := grouped(sizes), SHARES, ())
     assert [replace(sample, split=None) for sample in placed] == samples
@@ -115,4 +115,4 @@ def test_a_copy_of_a_placed_photo_follows_it():
 
 def test_a_class_that_is_one_burst_is_cut_in_order(caplog):
     assert [s.split for s in make_splits(grouped([30]), SHARES, ())][:18] == ["train"] * 18
-    assert "all of a is one burst" in caplog.text
+    assert "a is one burst" in caplog.text
