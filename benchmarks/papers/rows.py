@@ -69,7 +69,6 @@ TABLES: dict[str, list[Row]] = {
         _wave("+ CBAM", "", "", **PLAIN),
         replace(WAVELITENET, name="+ focal loss"),
         _wave("VisuShrink off", "", visushrink=False),
-        _wave("ECA for CBAM", "attention=eca", "lower"),
     ],
     "pruning": [
         Row("unpruned", WHOLE),
@@ -77,6 +76,8 @@ TABLES: dict[str, list[Row]] = {
         _pruned("taylor", 0.43, 0.38, "better, but larger"),
         _pruned("slimming", 0.43, 0.38, "worse"),
         _pruned("uniform", 0.43, 0.38),
+    ],
+    "search": [
         _pruned("random", 0.43, 0.38),
         *(_pruned(method, 0.25, 0.38) for method in ("amc", "uniform", "random")),
     ],
@@ -98,6 +99,7 @@ TABLES: dict[str, list[Row]] = {
     ],
     "structure": [
         WAVELITENET,
+        *(_wave(option, option, "lower") for option in ("attention=se", "attention=eca")),
         *(_wave(option, option, "lower") for option in ("layout=22321", "layout=22322", "layout=22342")),
         *(_wave(option, option, "lower") for option in ("fusions=0", "fusions=1", "fusions=2")),
         *(_wave(option, option, "lower") for option in ("ratio=0.5", "ratio=1.5", "ratio=2")),

@@ -43,7 +43,7 @@ def make_splits(samples: Sequence[Sample], shares: dict[str, float], settled: It
 
 
 def _cut_whole_class_groups(samples: Sequence[Sample], sizes: Counter[str], shares: dict[str, float]) -> list[Sample]:
-    """A class that is nearly all one burst, such as a video's frames, is cut in file order so that it can be checked."""
+    """A class that is nearly all one burst, such as a video, is cut in file order so that it can be checked."""
     cut: dict[str, int] = {}
     for members in _by(lambda sample: (sample.label, sample.group), samples).values():
         files = list(dict.fromkeys(sample.digest for sample in members))
