@@ -55,7 +55,7 @@ class Bundle:
         return hashlib.sha256(json.dumps([self.checksums[NETWORK], ranges], sort_keys=True).encode()).hexdigest()
 
     def digests(self, split: str) -> set[str]:
-        """Of the files that it was trained or validated on, as far as it knows."""
+        """Of the files that it was made from, as far as it knows: `train`, `val`, or the `twins` of train's."""
         return set(self.training.get("digests", {}).get(split, "").split())
 
     def require_int8_ranges(self) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """Sets that can be joined (union-find)."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Generic, TypeVar
 
 Member = TypeVar("Member", bound=Hashable)
@@ -9,9 +9,10 @@ Member = TypeVar("Member", bound=Hashable)
 class DisjointSets(Generic[Member]):
     """Each member starts in a set of its own."""
 
-    def __init__(self) -> None:
+    def __init__(self, joined: Iterable[tuple[Member, Member]] = ()) -> None:
         self._parents: dict[Member, Member] = {}
-        self._first_with: dict[Hashable, Member] = {}
+        for pair in joined:
+            self.join(*pair)
 
     def root(self, member: Member) -> Member:
         while (parent := self._parents.get(member, member)) != member:
@@ -23,7 +24,3 @@ class DisjointSets(Generic[Member]):
 
     def join(self, first: Member, second: Member) -> None:
         self._parents[self.root(second)] = self.root(first)
-
-    def join_by(self, sign: Hashable, member: Member) -> None:
-        """Join all the members that are given with one sign."""
-        self.join(self._first_with.setdefault(sign, member), member)

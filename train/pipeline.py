@@ -98,7 +98,7 @@ def make_bundle(fitted: Fitted, dataset: Dataset, recipe: Recipe, parents: list[
                 "history": fitted.history,
                 "digests": {
                     split: " ".join(sorted({s.digest for s in samples}.union(*(p.digests(split) for p in parents))))
-                    for split, samples in (("train", dataset.train), ("val", dataset.val))
+                    for split, samples in (("train", dataset.train), ("val", dataset.val), ("twins", dataset.twins))
                 },
             }
             | notes,

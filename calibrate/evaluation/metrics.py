@@ -110,7 +110,7 @@ def _score(values: np.ndarray, groups: int) -> Score:
     if groups < MIN_GROUPS:
         return {"value": round(float(values[0]), 4), "interval": TOO_FEW}
     low, high = np.nanpercentile(values[1:], (2.5, 97.5))
-    # No resample of a perfect score has a mistake in it, so there Wilson's bound on the groups takes over.
-    margin = Z_95**2 / (groups + Z_95**2)
-    low, high = (1 - margin if low == 1 else low), (margin if high == 0 else high)
+    # Resampling cannot show a kind of group that was never drawn. Wilson's bound says how common one could be.
+    unmet = Z_95**2 / (groups + Z_95**2)
+    low, high = min(low, values[0] * (1 - unmet)), max(high, values[0] + (1 - values[0]) * unmet)
     return {"value": round(float(values[0]), 4), "interval": [round(float(low), 4), round(float(high), 4)]}

@@ -16,23 +16,24 @@ from engine.cores import usable_cores
 from engine.datasets import Sample
 from engine.diagnoser import Diagnoser
 from engine.graphs.structure import Structure
+from engine.profiling.stages import time_runs
 from engine.progress import track
 from engine.quality import find_fault
 from engine.runners.base import MAX_BATCH
-from engine.trace import now_ms
-from engine.verdicts import NOT_TEA, answers, probabilities
+from engine.tiling import Box
+from engine.verdicts import NOT_TEA, Tile, judge_tile, probabilities
 
 FORMAT_VERSION = 1
 HARDSHIP_PHOTOS, MISTAKES = 300, 24
-WARM_UP, TIMED_RUNS = 5, 30
-UNUSABLE = "unusable"
+TIMED_RUNS = 30
+WHOLE = Box(0, 0, 1, 1)
 
 Report = dict[str, Any]
 
 
 class Judged(NamedTuple):
     chances: np.ndarray
-    verdicts: np.ndarray  # the label that the node gives, or its status where it gives none
+    verdicts: list[Tile]
 
 
 def evaluate_bundle(
@@ -59,7 +60,7 @@ def evaluate_bundle(
         "macro": means,
         "classes": classes,
         "confusion": {"labels": labels, "counts": scoring.confusion()},
-        "statuses": dict(Counter(map(_status, judged.verdicts)).most_common()),
+        "statuses": dict(Counter(tile.status for tile in judged.verdicts).most_common()),
         "robustness": _robustness(diagnoser, labels, samples, hardships),
         "cost": _cost(diagnoser, samples[0]),
         "mistakes": [
@@ -68,7 +69,7 @@ def evaluate_bundle(
                 "label": samples[index].label,
                 "answer": labels[scoring.answers[index]],
                 "confidence": round(float(judged.chances[index].max()), 4),
-                "status": _status(judged.verdicts[index]),
+                "status": judged.verdicts[index].status,
             }
             for index in worst
         ],
@@ -98,7 +99,10 @@ def _judge(
     return [
         Judged(
             probabilities(np.nan_to_num(own), bundle.calibration.temperature),
-            np.where(faulty, UNUSABLE, answers(own, bundle.labels, bundle.calibration)),
+            [
+                Tile.unusable(WHOLE) if fault else judge_tile(WHOLE, view, bundle.labels, bundle.calibration)
+                for view, fault in zip(own, faulty, strict=True)
+            ],
         )
         for own, faulty in zip(by_hardship, np.transpose(faults), strict=True)
     ]
@@ -110,14 +114,11 @@ def _scoring(labels: list[str], samples: Sequence[Sample], judged: Judged) -> Sc
 
 
 def _accuracies(scoring: Scoring, judged: Judged) -> dict[str, Any]:
+    said = np.array([NOT_TEA if tile.status == NOT_TEA else tile.label for tile in judged.verdicts], object)
     return {
         "accuracy": scoring.share(scoring.answers == scoring.truth),
-        "verdict_accuracy": scoring.share(judged.verdicts == np.array(scoring.labels)[scoring.truth]),
+        "verdict_accuracy": scoring.share(said == np.array(scoring.labels, object)[scoring.truth]),
     }
-
-
-def _status(verdict: str) -> str:
-    return str(verdict) if verdict in ("healthy", "unknown", NOT_TEA, UNUSABLE) else "diseased"
 
 
 def _robustness(
@@ -128,7 +129,11 @@ def _robustness(
     samples = samples if len(samples) <= HARDSHIP_PHOTOS else spread_over_classes(samples, HARDSHIP_PHOTOS)
     each = _judge(diagnoser, samples, [None, *hardships.values()], "scoring under hardships")
     return [
-        {"condition": name, "photos": len(samples), "unusable": round(float(np.mean(judged.verdicts == UNUSABLE)), 4)}
+        {
+            "condition": name,
+            "photos": len(samples),
+            "unusable": round(statistics.fmean(tile.status == "unusable" for tile in judged.verdicts), 4),
+        }
         | _accuracies(_scoring(labels, samples, judged), judged)
         for name, judged in zip(["clean", *hardships], each, strict=True)
     ]
@@ -136,16 +141,12 @@ def _robustness(
 
 def _cost(diagnoser: Diagnoser, sample: Sample) -> dict[str, Any]:
     bundle, runner, structure = diagnoser.bundle, diagnoser.runner, Structure(diagnoser.bundle.network)
-    batch, times = bundle.preprocessing.batch_of([view_of(sample, bundle.preprocessing)]), []
-    for _ in range(WARM_UP + TIMED_RUNS):
-        start_ms = now_ms()
-        runner.run(batch)
-        times.append(now_ms() - start_ms)
+    batch = bundle.preprocessing.batch_of([view_of(sample, bundle.preprocessing)])
     return {
         "parameters": structure.parameters(structure.widths),
         "macs": (macs := structure.macs(structure.widths)),
         "flops": 2 * macs,
-        "latency_ms": round(statistics.median(times[WARM_UP:]), 3),
+        "latency_ms": round(statistics.median(time_runs(runner, [batch], TIMED_RUNS)), 3),
         "backend": runner.backend.value,
         "precision": runner.precision.value,
         "device": runner.device,

@@ -12,6 +12,7 @@ from engine.datasets.samples import SPLITS
 from engine.errors import DataError
 
 EVERYTHING = "all"
+SEEN = {"train": "trained on", "twins": "trained on copies or near copies of", "val": "chosen and calibrated on"}
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +33,11 @@ def select_photos(bundle: Bundle, sources: Sequence[Path], split: str | None) ->
     given, wanted = {sample.split for sample in listed}, SPLITS.get(split or "", split)
     wanted = wanted or next((name for name in ("test", "val") if name in given), None)
     if wanted in (None, EVERYTHING) or (wanted in given and None not in given):
-        samples, unreadable = survey([sample for sample in listed if wanted in (None, EVERYTHING, sample.split)])
+        samples, unreadable, _ = survey([sample for sample in listed if wanted in (None, EVERYTHING, sample.split)])
         if wanted is None:
             return _unseen_part(bundle, samples, len(unreadable))
     else:
-        dataset = read_dataset(sources, bundle.labels)
+        dataset = read_dataset(sources, bundle)
         samples, unreadable = getattr(dataset, wanted), [s for s in dataset.unreadable if s.split in (wanted, None)]
     return _checked(bundle, samples, wanted, len(unreadable))
 
@@ -45,26 +46,30 @@ def _unseen_part(bundle: Bundle, samples: list[Sample], unreadable: int) -> Sele
     """Of photos with no splits. For those that the bundle was made from, this is the test part made for it then."""
     seen = bundle.digests("train") | bundle.digests("val")
     known = {sample.group for sample in samples if sample.digest in seen}
-    unseen = [sample for sample in samples if sample.group not in known]
+    apart = {sample.label for sample in samples if sample.group not in known}
+    # A class that is one burst was cut in file order for training, and has nothing better to offer.
+    unseen = [s for s in samples if s.group not in known or (s.label not in apart and s.digest not in seen)]
     if samples and not unseen:
-        raise DataError(
-            f"the bundle was made from all of these photos or their likes; give others, or --split {EVERYTHING}"
-        )
-    return _checked(bundle, unseen, "unseen" if known else EVERYTHING, unreadable)
+        raise DataError(f"the bundle was made from all of these photos; give others, or --split {EVERYTHING}")
+    bursts = sorted({sample.label for sample in unseen} - apart)
+    notes = [f"The photos of {', '.join(bursts)} are of the bursts that it was trained on, so they score too high."]
+    return _checked(bundle, unseen, "unseen" if known else EVERYTHING, unreadable, *notes[: len(bursts)])
 
 
-def _checked(bundle: Bundle, samples: Sequence[Sample], split: str, unreadable: int) -> Selection:
+def _checked(bundle: Bundle, samples: Sequence[Sample], split: str, unreadable: int, *known: str) -> Selection:
     if not samples:
         raise DataError(f"there are no readable photos in the {split} part; choose another with --split")
-    notes = []
-    for seen, verb in (("train", "trained"), ("val", "chosen and calibrated")):
+    notes = list(known)
+    for seen, how in SEEN.items():
         digests = bundle.digests(seen)
         if count := sum(sample.digest in digests for sample in samples):
-            notes.append(f"The network was {verb} on {count} of these photos, so its scores are too high.")
+            notes.append(f"The network was {how} {count} of these photos, so its scores are too high.")
     if split == EVERYTHING and not bundle.digests("train"):
         notes.append("This bundle does not record its training photos, so some of these may be among them.")
     if strangers := sorted({sample.label for sample in samples} - set(bundle.labels)):
         notes.append(f"The network has no class called {', '.join(strangers)}; those photos count as mistakes.")
+    if unscored := sorted(set(bundle.labels) - {sample.label for sample in samples}):
+        notes.append(f"There are no photos here of {', '.join(unscored)}.")
     for note in notes:
         log.warning("%s", note)
     return Selection(samples, split, unreadable, notes)

@@ -21,7 +21,7 @@ def int8(
     from engine.datasets import read_dataset
 
     bundle = Bundle.load(model)
-    dataset = read_dataset(data, bundle.labels)
+    dataset = read_dataset(data, bundle)
     fit = fit_int8(bundle, dataset)
     fit.bundle.save(out)
     show(f"wrote {out}: {len(fit.bundle.int8_ranges)} layers in INT8, {len(fit.float_layers)} left in float")

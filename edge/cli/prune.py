@@ -48,7 +48,7 @@ def prune(
         raise typer.BadParameter("it cannot be used with --no-distil", param_hint="--teacher")
     require_train_extra()
     from engine.profiling.latency import LatencyTable
-    from train.pruning.pipeline import Cut, prune_bundle
+    from train.pruning.pipeline import Cut, budget_for, prune_bundle
     from train.recipe import FINE_TUNING
 
     whole = load_bundle(bundle)
@@ -56,7 +56,8 @@ def prune(
     table = LatencyTable.load(latency_table) if latency_table else None
     cut = Cut(method.lower(), keep, keep_parameters, table, episodes)
     recipe = FINE_TUNING.changed(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, seed=seed)
-    dataset = read_for_fitting(data, out, whole.labels)
+    budget_for(whole, cut)  # so that one out of reach is refused before the photos are read
+    dataset = read_for_fitting(data, out, whole, taught_by)
     pruned = prune_bundle(whole, dataset, out, cut, recipe, taught_by)
     record = pruned.training["pruning"]
     for name, key in (("multiply-adds", "macs"), ("parameters", "parameters")):

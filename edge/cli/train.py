@@ -2,14 +2,13 @@
 
 import logging
 import re
-from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edge.cli.options import DataArgument, OutOption
+from edge.cli.options import DataArgument, OutOption, load_bundle
 from edge.cli.terminal import show
 from engine.errors import TeascoutError
 
@@ -52,7 +51,6 @@ def train(
 ) -> None:
     """Fit a network to labelled photos. Settings left out are the preset's. After a kill, the same command resumes."""
     require_train_extra()
-    from engine.bundle import Bundle
     from train import recipe as recipes
     from train.networks import build_network
     from train.pipeline import train_bundle
@@ -69,8 +67,8 @@ def train(
         pretrained=pretrained,
     )
     build_network(recipe.arch, 2)  # so that a misspelt name is found before the photos are read
-    taught_by = Bundle.load(teacher) if teacher else None
-    dataset = read_for_fitting(data, out, taught_by.labels if taught_by else ())
+    taught_by = load_bundle(teacher) if teacher else None
+    dataset = read_for_fitting(data, out, taught_by)
     finish(train_bundle(dataset, out, recipe, taught_by), dataset, out)
 
 
@@ -79,11 +77,11 @@ def require_train_extra() -> None:
         raise TeascoutError("this command needs the train extra; in a clone of Teascout, run: pip install '.[train]'")
 
 
-def read_for_fitting(data: list[Path], out: Path, known_labels: Sequence[str]) -> "Dataset":
+def read_for_fitting(data: list[Path], out: Path, *parents: "Bundle | None") -> "Dataset":
     from engine.datasets import read_dataset
     from engine.datasets.label_tables import write_label_table
 
-    dataset = read_dataset(data, known_labels)
+    dataset = read_dataset(data, *filter(None, parents))
     if dataset.made_splits:
         write_label_table(table := out.with_name(f"{out.name}.split.csv"), dataset.train + dataset.val + dataset.test)
         sizes = map(len, (dataset.train, dataset.val, dataset.test))

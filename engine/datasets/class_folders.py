@@ -7,7 +7,7 @@ from pathlib import Path
 
 from engine.datasets.label_tables import read_groups
 from engine.datasets.leaf_boxes import read_leaf_boxes
-from engine.datasets.samples import SPLIT_NAMES, SPLITS, Sample, Spellings
+from engine.datasets.samples import SPLIT_NAMES, Sample, Spellings, split_named
 from engine.errors import DataError
 from engine.folders import PICTURE_SUFFIXES, find_pictures, visible_entries
 
@@ -16,10 +16,10 @@ log = logging.getLogger(__name__)
 
 def read_class_folders(root: Path, spellings: Spellings) -> list[Sample]:
     folders, boxes, groups = _split_folders(root), read_leaf_boxes(root), read_groups(root)
-    if not groups and root.name.casefold() in SPLITS:  # one part of a set, named alone
+    if not groups and split_named(root.name):  # one part of a set, named alone
         groups = read_groups(root.parent)
     return [
-        Sample(path, label, split, groups.get(path), boxes.get(path, ()))
+        Sample(path, label, split, groups.get(real := os.path.realpath(path)), boxes.get(real, ()))
         for split, folder in folders.items()
         for path, label in _photos(folder, spellings)
     ]
@@ -28,7 +28,7 @@ def read_class_folders(root: Path, spellings: Spellings) -> list[Sample]:
 def _split_folders(root: Path) -> dict[str | None, Path]:
     splits: dict[str, Path] = {}
     for folder in _subfolders(root):
-        if split := SPLITS.get(folder.name.casefold()):
+        if split := split_named(folder.name):
             if split in splits:
                 raise DataError(f"{root}: both {splits[split].name} and {folder.name} are its {split} part; merge them")
             splits[split] = folder
@@ -55,7 +55,7 @@ def _photos(split: Path, spellings: Spellings) -> Iterator[tuple[Path, str]]:
     if loose := sum(Path(entry).suffix.lower() in PICTURE_SUFFIXES for entry in visible_entries(split)):
         log.warning("%s: %d pictures are left out, because they are in no class folder", split, loose)
     for folder in folders:
-        if inner := [part.name for part in _subfolders(folder) if part.name.casefold() in SPLITS]:
+        if inner := [part.name for part in _subfolders(folder) if split_named(part.name)]:
             raise DataError(f"{folder}: holds {inner[0]}, so it is a data set and not a class; name each set itself")
         found = None
         for found in find_pictures(folder):

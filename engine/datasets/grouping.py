@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TypeVar
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from engine.cores import usable_cores
 from engine.datasets.fingerprints import DETAIL, SIDE, fingerprint, same_scene
-from engine.datasets.samples import Sample
+from engine.datasets.samples import Sample, split_named
 from engine.disjoint import DisjointSets
 from engine.errors import PictureError
 from engine.pictures import read_picture
@@ -24,12 +24,13 @@ from engine.progress import track
 
 CANDIDATES, NEIGHBOURS = 3, 2  # compared in detail with each photo: the most alike, and the next in file order
 BURST_S = 2
-CHUNK = 256
+CHUNK, MOST_COMPARED = 256, 8192
 # What file managers, Roboflow and augmentation scripts add to a name. A number in brackets alone is no sign:
 # Windows numbers a whole folder that way.
+EXPORT_MARK = re.compile(r"(_(jpe?g|png))?\.rf\.[0-9a-f]+$")
 COPY_MARKS = re.compile(
-    r"(_(jpe?g|png))?\.rf\.[0-9a-f]+$|^(copy of |aug(mented)?[-_])"
-    r"|[-_ ]+(copy|aug(mented)?|[hv]?flip(ped)?|mirror(ed)?|rot(ated?)?|noisy|noise|blur(red)?)([-_ (]*\d*\)?)(?![a-z])"
+    r"^(copy of |aug(mented)?[-_])|[-_ ]+rot[-_]?(90|180|270)$"
+    r"|[-_ ]+(copy|aug(mented)?|[hv]?flip(ped)?|mirror(ed)?|rotated?|noisy|noise|blur(red)?)[-_ (]*\d*\)?(?![a-z])"
 )
 
 Item = TypeVar("Item")
@@ -44,30 +45,34 @@ class Look(NamedTuple):
     summaries: np.ndarray
 
 
-def survey(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
-    """The readable samples, each with its digest and its group, and the others, whose files are named in the log."""
+class Survey(NamedTuple):
+    samples: list[Sample]  # the readable ones, each with its digest and its group
+    unreadable: list[Sample]
+    links: list[tuple[Path, Path]]  # the pairs of photos that the groups rest on
+
+
+def survey(samples: Sequence[Sample]) -> Survey:
+    """Unreadable files are named in the log."""
     paths = list(dict.fromkeys(sample.path for sample in samples))
     with tempfile.TemporaryFile() as file:
         details = _Details(file)
         found = _in_parallel(lambda index: _look(paths[index], index, details), range(len(paths)), "checking photos")
         looks = {index: look for index, look in enumerate(found) if look}
-        sets: DisjointSets[int] = DisjointSets()
         place = {paths[index]: index for index in looks}
         readable = [sample for sample in samples if sample.path in place]
-        for index, sign in _signs(readable, place, looks):
-            sets.join_by(sign, index)
-        for pair in _bursts(looks, paths):
-            sets.join(*pair)
+        first_with: dict[Hashable, int] = {}
+        links = [(first_with.setdefault(sign, index), index) for index, sign in _signs(readable, place, looks)]
+        links = [link for link in (*links, *_bursts(looks, paths)) if link[0] != link[1]]
+        sets = DisjointSets(links)
         pairs = [pair for pair in _candidates(looks) if not sets.together(*pair)]
         alike = _in_parallel(lambda pair: same_scene(*map(details.read, pair)), pairs, "looking for copies")
-        for pair, same in zip(pairs, alike, strict=True):
-            if same:
-                sets.join(*pair)
-    grouped = [
-        replace(sample, group=str(sets.root(place[sample.path])), digest=looks[place[sample.path]].digest)
-        for sample in readable
-    ]
-    return grouped, [sample for sample in samples if sample.path not in place]
+        links += compress(pairs, list(alike))
+    sets = DisjointSets(links)
+    return Survey(
+        [replace(s, group=str(sets.root(place[s.path])), digest=looks[place[s.path]].digest) for s in readable],
+        [sample for sample in samples if sample.path not in place],
+        [(paths[first], paths[second]) for first, second in dict.fromkeys(links)],
+    )
 
 
 class _Details:
@@ -104,34 +109,52 @@ def _look(path: Path, index: int, details: _Details) -> Look | None:
 
 def _signs(samples: list[Sample], place: dict[Path, int], looks: dict[int, Look]) -> Iterator[tuple[int, Hashable]]:
     """Photos that share a sign belong together."""
-    names = {sample: (sample.label, COPY_MARKS.sub("", sample.path.stem.casefold())) for sample in samples}
-    # Only a name that has a marked copy, since unrelated photos in two folders may both be 1.jpg.
-    copied = {name for sample, name in names.items() if name[1] != sample.path.stem.casefold()}
-    for sample, name in names.items():
+    stems = {(sample.label, sample.path.stem.casefold()) for sample in samples}
+    originals = {key: (key[0], COPY_MARKS.sub("", EXPORT_MARK.sub("", key[1]))) for key in stems}
+    # A name alone is no sign: unrelated photos in two folders may both be 1.jpg, and `aug` may be a month.
+    copied = {name for key, name in originals.items() if name != key and (name in stems or EXPORT_MARK.search(key[1]))}
+    for sample in samples:
         index = place[sample.path]
         yield index, ("bytes", looks[index].digest)
         if sample.group:
             yield index, ("given", sample.group)
-        if name in copied and name[1]:
+        if (name := originals[sample.label, sample.path.stem.casefold()]) in copied:
             yield index, ("name", name)
 
 
 def _bursts(looks: dict[int, Look], paths: list[Path]) -> Iterator[tuple[int, int]]:
-    timed = sorted((paths[index].parent, look.taken_s, index) for index, look in looks.items() if look.taken_s)
+    """Within a folder, and its namesakes in the other splits."""
+    timed = sorted(
+        ([part.casefold() for part in paths[index].parent.parts if not split_named(part)], look.taken_s, index)
+        for index, look in looks.items()
+        if look.taken_s
+    )
     for (folder, before, first), (next_folder, after, second) in pairwise(timed):
         if folder == next_folder and after - before <= BURST_S:
             yield first, second
 
 
 def _candidates(looks: dict[int, Look]) -> list[tuple[int, int]]:
-    indices, count = list(looks), min(CANDIDATES + 1, len(looks))
+    indices = list(looks)
     pairs = {pair for gap in range(1, NEIGHBOURS + 1) for pair in zip(indices, indices[gap:], strict=False)}
-    for summaries in map(np.array, zip(*(look.summaries for look in looks.values()), strict=True)):
-        for start in range(0, len(indices), CHUNK // 4):
-            likeness = summaries[start : start + CHUNK // 4] @ summaries.T
-            for row, nearest in enumerate(np.argpartition(likeness, -count)[:, -count:], start):
-                pairs.update((indices[min(row, other)], indices[max(row, other)]) for other in nearest if other != row)
-    return sorted(pairs)
+    for summaries in zip(*(look.summaries for look in looks.values()), strict=True):
+        pairs.update((min(pair), max(pair)) for pair in _nearest(np.array(summaries), np.array(indices)))
+    return sorted(pair for pair in pairs if pair[0] != pair[1])
+
+
+def _nearest(summaries: np.ndarray, indices: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Many are first halved along the direction in which they differ most, or the time would grow with the square."""
+    if len(indices) > MOST_COMPARED:
+        direction = np.linalg.eigh(np.cov(summaries.T))[1][:, -1]
+        for half in np.array_split(np.argsort(summaries @ direction, kind="stable"), 2):
+            yield from _nearest(summaries[half], indices[half])
+        return
+    count = min(CANDIDATES + 1, len(indices))
+    for start in range(0, len(indices), CHUNK):
+        nearest = np.argpartition(summaries[start : start + CHUNK] @ summaries.T, -count)[:, -count:]
+        yield from zip(
+            indices[start : start + CHUNK].repeat(count).tolist(), indices[nearest].ravel().tolist(), strict=True
+        )
 
 
 def _in_parallel(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> Iterator[Result]:

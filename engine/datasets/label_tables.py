@@ -5,20 +5,17 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from engine.datasets.listed_paths import PhotoFinder
+from engine.datasets.leaf_boxes import read_leaf_boxes
+from engine.datasets.listed_paths import PATH_HEADINGS, PhotoFinder
 from engine.datasets.samples import SPLITS, Sample, Spellings
 from engine.datasets.tables import NoHeaderError, read_table, write_table
 from engine.errors import DataError
 
 MANIFEST = "manifest.csv"
-PATH_HEADINGS = (
-    *("path", "file path", "filepath", "image path", "photo path", "file name", "filename", "image name"),
-    *("file", "image", "photo", "picture", "image id"),
-)
 COLUMNS = {
     "path": PATH_HEADINGS,
     "label": ("label", "class", "class name", "disease", "category", "diagnosis", "labels"),
-    "split": ("split", "subset"),
+    "split": ("split", "subset", "set"),
     "group": ("group",),
 }
 
@@ -26,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def read_label_table(table: Path, spellings: Spellings) -> list[Sample]:
-    finder, unlabelled = PhotoFinder(table), []
+    finder, boxes, unlabelled = PhotoFinder(table), read_leaf_boxes(table.parent), []
     samples: dict[Path, Sample] = {}
     for line, cells in read_table(table, COLUMNS, ("path", "label")):
         if not cells["path"] or not cells["label"]:
@@ -35,9 +32,12 @@ def read_label_table(table: Path, spellings: Spellings) -> list[Sample]:
         if (split := cells["split"].casefold()) and split not in SPLITS:
             raise DataError(f"{table}, line {line}: the split {cells['split']!r} is none of train, val and test")
         path = finder.find(cells["path"], line)
-        sample = Sample(path, spellings.of(cells["label"]), SPLITS.get(split), _group(table, cells))
-        if (earlier := samples.setdefault(path, sample)).label != sample.label:
-            raise DataError(f"{table}, line {line}: {cells['path']} is {earlier.label} further up; give it one label")
+        leaves = boxes.get(os.path.realpath(path), ())
+        sample = Sample(path, spellings.of(cells["label"]), SPLITS.get(split), _group(table, cells), leaves)
+        earlier = samples.setdefault(path, sample)
+        for first, second in ((earlier.label, sample.label), (earlier.split, sample.split)):
+            if first != second:
+                raise DataError(f"{table}, line {line}: {cells['path']} is {first} further up; list it once")
     if unlabelled:
         log.warning("%s: %d rows lack a path or a label, the first on line %d", table, len(unlabelled), unlabelled[0])
     if not any(map(os.path.isfile, samples)):
@@ -45,8 +45,8 @@ def read_label_table(table: Path, spellings: Spellings) -> list[Sample]:
     return list(samples.values())
 
 
-def read_groups(root: Path) -> dict[Path, str | None]:
-    """From the `group` column of a folder's manifest, if it has one."""
+def read_groups(root: Path) -> dict[str, str | None]:
+    """From the `group` column of a folder's manifest, if it has one, by real path."""
     if not (table := root / MANIFEST).is_file():
         return {}
     try:
@@ -55,7 +55,10 @@ def read_groups(root: Path) -> dict[Path, str | None]:
         log.info("%s has no columns path and group, so it is not used", table)
         return {}
     finder = PhotoFinder(table)
-    return {finder.find(cells["path"], line): _group(table, cells) for line, cells in rows}
+    groups = {os.path.realpath(finder.find(cells["path"], line)): _group(table, cells) for line, cells in rows}
+    if missing := [path for path in groups if not os.path.isfile(path)]:
+        log.warning("%s: %d of its photos do not exist, such as %s", table, len(missing), missing[0])
+    return groups
 
 
 def _group(table: Path, cells: dict[str, str]) -> str | None:

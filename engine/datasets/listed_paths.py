@@ -9,6 +9,11 @@ from pathlib import Path, PurePosixPath
 from engine.errors import DataError
 from engine.folders import find_pictures
 
+PATH_HEADINGS = (
+    *("path", "paths", "file path", "filepath", "filepaths", "image path", "photo path"),
+    *("file name", "filename", "filenames", "image name", "file", "image", "photo", "picture", "image id"),
+)
+
 
 class PhotoFinder:
     def __init__(self, table: Path) -> None:

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,12 @@ from engine.verdicts import HEALTHY, NOT_TEA
 
 SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 SPLITS = {name: split for split, names in SPLIT_NAMES.items() for name in names}
+SPLIT_FOLDER = re.compile(rf"(?:[a-z0-9]+_)?({'|'.join(SPLITS)})[-_ ]?(?:set|data|dataset|images|\d{{4}})?")
+
+
+def split_named(folder: str) -> str | None:
+    """`Valid`, `training_set` and `val2017` each name one."""
+    return SPLITS[found[1]] if (found := SPLIT_FOLDER.fullmatch(folder.casefold())) else None
 
 
 class LeafBox(NamedTuple):
@@ -60,13 +66,13 @@ class Dataset:
     val: tuple[Sample, ...]
     test: tuple[Sample, ...] = ()
     unreadable: tuple[Sample, ...] = ()
-    made_splits: bool = field(default=False, compare=False)
+    made_splits: bool = False
+    twins: tuple[Sample, ...] = ()  # those of val and test that have a copy or near copy in train
 
     @classmethod
-    def of(cls, samples: Iterable[Sample], unreadable: Iterable[Sample] = (), made_splits: bool = False) -> "Dataset":
-        listed = list(samples)
-        train, val, test = (tuple(sample for sample in listed if sample.split == split) for split in SPLIT_NAMES)
-        return cls(train, val, test, tuple(unreadable), made_splits)
+    def of(cls, samples: Sequence[Sample]) -> "Dataset":
+        train, val, test = (tuple(sample for sample in samples if sample.split == split) for split in SPLIT_NAMES)
+        return cls(train, val, test)
 
     @property
     def labels(self) -> tuple[str, ...]:

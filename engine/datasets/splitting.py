@@ -6,13 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import accumulate
+from pathlib import Path
 
 from engine.datasets.samples import SPLIT_NAMES, Sample
 
 SHARES = {"train": 0.6, "val": 0.2, "test": 0.2}
 SHARES_BESIDE_A_TEST = {"train": 0.75, "val": 0.25}
 WHOLE_CLASS_SHARE, MIN_FILES_TO_CUT = 0.9, 5
-EXAMPLES = 5
+EXAMPLES = 10
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +21,19 @@ log = logging.getLogger(__name__)
 def make_splits(samples: Sequence[Sample], shares: dict[str, float], settled: Iterable[Sample]) -> list[Sample]:
     """Deal whole groups out, so that each class comes near `shares`. The same photos always give the same result.
 
-    A group that is also among the `settled` samples goes where they are.
+    A group goes where the `settled` samples have one of its files, or else another of its photos; train comes first.
     """
-    taken = {group: min(_splits(members), key=list(SPLIT_NAMES).index) for group, members in _by_group(settled).items()}
+    where: dict[object, str | None] = {}
+    for sample in sorted(settled, key=lambda sample: list(SPLIT_NAMES).index(sample.split or "")):
+        where.setdefault(("file", sample.digest), sample.split)
+        where.setdefault(sample.group, sample.split)
     sizes = Counter(sample.label for sample in samples)
-    groups = _by_group(_cut_whole_class_groups(samples, sizes, shares))
+    groups = _by(lambda sample: sample.group, _cut_whole_class_groups(samples, sizes, shares))
+    taken = {
+        group: split
+        for group, members in groups.items()
+        if (split := where.get(group) or next(filter(None, (where.get(("file", s.digest)) for s in members)), None))
+    }
     dealt: Counter[tuple[str, str]] = Counter()
     placed = []
     # The largest first, since only the small ones can even the shares out. Digests order the rest, as if by lot.
@@ -55,23 +64,23 @@ def _cut_whole_class_groups(samples: Sequence[Sample], sizes: Counter[str], shar
     return [replace(s, group=f"{s.group}.{cut[s.digest]}") if s.digest in cut else s for s in samples]
 
 
-def report_crossings(samples: Sequence[Sample]) -> None:
-    crossing = [members for members in _by_group(samples).values() if len(_splits(members)) > 1]
-    if not crossing:
-        return
-    log.warning(
-        "%d groups of copies or bursts, with %d photos, cross the splits, so scores will be too high. In one group:",
-        len(crossing), len({sample.path for members in crossing for sample in members}),
-    )  # fmt: skip
-    for members in crossing[:EXAMPLES]:
-        log.warning("  %s", " and ".join({sample.split: str(sample.path) for sample in members}.values()))
+def report_crossings(samples: Sequence[Sample], links: Iterable[tuple[Path, Path]]) -> tuple[Sample, ...]:
+    """Gives the photos that have a twin in train."""
+    by_path = {sample.path: sample for sample in samples}
+    pairs = ((by_path[first], by_path[second]) for first, second in links)
+    crossing = [pair for pair in pairs if len({sample.split for sample in pair} - {None}) > 1]
+    if crossing:
+        log.warning("%d pairs of copies or near copies cross the splits, so scores will be too high:", len(crossing))
+    for first, second in crossing[:EXAMPLES]:
+        log.warning("  %s and %s", first.path, second.path)
+    return tuple(twin for pair in crossing for twin, other in (pair, pair[::-1]) if other.split == "train")
 
 
 def report_conflicts(samples: Sequence[Sample]) -> None:
     copies = _by(lambda sample: (sample.digest, sample.crop), samples).values()
     conflicts = [members for members in copies if len({sample.label for sample in members}) > 1]
     if conflicts:
-        log.warning("%d photos are filed under more than one class. For example:", len(conflicts))
+        log.warning("%d photos are filed under more than one class:", len(conflicts))
     for members in conflicts[:EXAMPLES]:
         log.warning("  %s", " and ".join({sample.label: str(sample.path) for sample in members}.values()))
 
@@ -81,14 +90,6 @@ def _by(key: Callable[[Sample], object], samples: Iterable[Sample]) -> dict[obje
     for sample in samples:
         grouped[key(sample)].append(sample)
     return grouped
-
-
-def _by_group(samples: Iterable[Sample]) -> dict[object, list[Sample]]:
-    return _by(lambda sample: sample.group, samples)
-
-
-def _splits(members: list[Sample]) -> set[str]:
-    return {sample.split for sample in members if sample.split}
 
 
 def _lot(members: list[Sample]) -> str:

@@ -2,19 +2,22 @@
 
 import logging
 import math
+import os
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from engine.datasets.listed_paths import PhotoFinder
-from engine.datasets.samples import SPLITS, LeafBox, Sample, Spellings
+from engine.datasets.samples import SPLITS, LeafBox, Sample, Spellings, split_named
 from engine.errors import DataError
 from engine.folders import find_pictures, visible_entries
 
 YAML_SUFFIXES = (".yaml", ".yml")
-NAME_LISTS = ("classes.txt", "obj.names")
+NAME_LISTS = ("classes.txt", "obj.names", "_darknet.labels")
 MAX_FILE_BYTES = 64 << 20
 OVERHANG = 0.05  # labelling tools let a box run a little past the edge
 
@@ -27,9 +30,10 @@ def find_names_file(root: Path) -> Path | None:
     described = [file for file in files if file.suffix.lower() in YAML_SUFFIXES and "names" in _text(file)]
     if len(described) > 1:
         raise DataError(f"{root}: both {described[0].name} and {described[1].name} name classes; give one of them")
-    lists = [file for file in (*files, root / "labels" / NAME_LISTS[0]) if file.name.lower() in NAME_LISTS]
-    found = next(filter(Path.is_file, described + lists), None)
-    if found and any(isinstance(photo, Path) and _box_file(root, photo) for photo in find_pictures(root)):
+    below = (root.glob(f"{folders}/{name}") for folders in ("*", "labels/*", "*/labels") for name in NAME_LISTS)
+    lists = [file for file in files if file.name.lower() in NAME_LISTS] + sorted(chain.from_iterable(below))
+    found = next(iter(described + lists), None)
+    if found and any(map(_box_file, _photos(root, _settings(found)))):
         return found
     if (root / "images").is_dir() and (root / "labels").is_dir():
         raise DataError(f"{root}: looks like a YOLO set, but needs both box files and a data.yaml or classes.txt")
@@ -37,20 +41,14 @@ def find_names_file(root: Path) -> Path | None:
 
 
 def read_yolo(root: Path, names_file: Path, spellings: Spellings) -> list[Sample]:
-    """The photos are found below `root`, because the paths in a data.yaml are seldom right on another machine."""
-    is_yaml = names_file.suffix.lower() in YAML_SUFFIXES
-    settings = _settings(names_file) if is_yaml else {"names": _text(names_file).strip().splitlines()}
-    names, listed = _names(names_file, settings), _listed_splits(root, settings)
+    settings = _settings(names_file)
+    names = _names(names_file, settings)
     samples: list[Sample] = []
     boxless = 0
-    for photo in find_pictures(root):
-        if isinstance(photo, DataError):
-            raise photo
-        folders = (SPLITS.get(part.casefold()) for part in photo.relative_to(root).parts)
-        split, before = listed.get(photo) or next(filter(None, folders), None), len(samples)
-        if file := _box_file(root, photo):
-            samples += [Sample(photo, spellings.of(name), split, crop=box) for name, box in _boxes(file, names)]
-        boxless += len(samples) == before
+    for photo, split in _photos(root, settings).items():
+        boxes = list(_boxes(file, names)) if (file := _box_file(photo)) else []
+        samples += [Sample(photo, spellings.of(name), split, crop=box) for name, box in boxes]
+        boxless += not boxes
     if not samples:
         raise DataError(f"{root}: no photo has a box; each images/NAME.jpg needs a labels/NAME.txt")
     if boxless:
@@ -65,6 +63,8 @@ def _text(file: Path) -> str:
 
 
 def _settings(file: Path) -> dict[str, Any]:
+    if file.suffix.lower() not in YAML_SUFFIXES:
+        return {"names": _text(file).strip().splitlines()}
     try:
         settings = yaml.load(_text(file), yaml.BaseLoader)  # all as text, or a class called `no` becomes False
     except (yaml.YAMLError, RecursionError) as error:
@@ -82,24 +82,54 @@ def _names(file: Path, settings: dict[str, Any]) -> dict[str, str]:
     return numbered
 
 
-def _listed_splits(root: Path, settings: dict[str, Any]) -> dict[Path, str]:
-    """Where a split is given as a text file of paths."""
-    splits: dict[Path, str] = {}
-    for name, split in SPLITS.items():
-        if (written := str(settings.get(name))).endswith(".txt") and (file := root / Path(written).name).is_file():
-            finder, lines = PhotoFinder(file), enumerate(_text(file).splitlines(), 1)
-            splits |= {finder.find(text.strip(), line): split for line, text in lines if text.strip()}
-    return splits
-
-
-def _box_file(root: Path, photo: Path) -> Path | None:
-    parts = photo.relative_to(root).parts
-    mirrors = [
-        root.joinpath(*(folder if part.lower() == "images" else part for part in parts))
-        for folder in ("labels", "Labels")
+def _photos(root: Path, settings: dict[str, Any]) -> dict[Path, str | None]:
+    """With their splits. A data.yaml's paths are often another machine's, and then all that is below `root` counts."""
+    stated = [
+        (split, _locate(root, str(settings.get("path", "")), str(written)))
+        for name, split in SPLITS.items()
+        for written in (settings[name] if isinstance(settings.get(name), list) else [settings.get(name)])
+        if written
     ]
+    photos: dict[Path, str | None] = {}
+    if not stated or not all(place for split, place in stated if split != "test"):
+        for photo in _photos_in(root):
+            photos[photo] = next(filter(None, map(split_named, photo.relative_to(root).parts[:-1])), None)
+        stated = [(split, file) for file in sorted(root.glob("*.txt")) if (split := split_named(file.stem))]
+    listed: dict[Path, set[str]] = defaultdict(set)
+    for split, place in stated:
+        for photo in _photos_in(place) if place else ():
+            listed[photo].add(split)
+    # Where one folder is given for both train and val, there is no split.
+    return photos | {photo: splits.pop() if len(splits) == 1 else None for photo, splits in listed.items()}
+
+
+def _locate(root: Path, base: str, written: str) -> Path | None:
+    written = written.replace("\\", "/")
+    # Roboflow writes ../train/images for a folder that is beside the file.
+    places = (root / written.removeprefix("../"), root / base / written)
+    return next(filter(os.path.exists, places[::-1] if base else places), None)
+
+
+def _photos_in(place: Path) -> Iterator[Path]:
+    """Of a folder, or of a text file of paths."""
+    if place.is_file():
+        finder, lines = PhotoFinder(place), enumerate(_text(place).splitlines(), 1)
+        found = (finder.find(text.strip(), line) for line, text in lines if text.strip())
+        # Spelt as a search of the folder would give it.
+        yield from (place.parent / os.path.relpath(photo, place.parent) for photo in found)
+        return
+    for photo in find_pictures(place):
+        if isinstance(photo, DataError):
+            raise photo
+        yield photo
+
+
+def _box_file(photo: Path) -> Path | None:
+    parts = photo.parts
+    last = max((index for index, part in enumerate(parts) if part.lower() == "images"), default=None)
+    mirrors = [] if last is None else [Path(*parts[:last], name, *parts[last + 1 :]) for name in ("labels", "Labels")]
     files = (path.with_suffix(suffix) for path in (*mirrors, photo) for suffix in (".txt", ".TXT"))
-    return next(filter(Path.is_file, files), None)
+    return next(filter(os.path.isfile, files), None)
 
 
 def _boxes(file: Path, names: dict[str, str]) -> Iterator[tuple[str, LeafBox]]:
@@ -114,7 +144,10 @@ def _boxes(file: Path, names: dict[str, str]) -> Iterator[tuple[str, LeafBox]]:
             raise DataError(f"{file}, line {line}: expected a class number, then cx cy w h as shares of the photo")
         if (key := f"{number:g}") not in names:
             raise DataError(f"{file}, line {line}: class {key} has no name; there are {len(names)}, counted from 0")
-        yield names[key], box
+        if min(box.w, box.h) > 0:
+            yield names[key], box
+        else:  # a stray click in the labelling tool
+            log.warning("%s, line %d: a box of no size is left out", file, line)
 
 
 def _box(numbers: list[float]) -> LeafBox | None:
@@ -122,10 +155,8 @@ def _box(numbers: list[float]) -> LeafBox | None:
     if not all(-OVERHANG <= number <= 1 + OVERHANG for number in numbers):
         return None
     if len(numbers) in (4, 5):
-        box = LeafBox(*numbers[:4])
-    elif len(numbers) > 5 and len(numbers) % 2 == 0:
-        (left, right), (top, bottom) = ((min(side), max(side)) for side in (numbers[::2], numbers[1::2]))
-        box = LeafBox((left + right) / 2, (top + bottom) / 2, right - left, bottom - top)
-    else:
+        return LeafBox(*numbers[:4])
+    if len(numbers) < 6 or len(numbers) % 2:
         return None
-    return box if min(box.w, box.h) > 0 else None
+    (left, right), (top, bottom) = ((min(side), max(side)) for side in (numbers[::2], numbers[1::2]))
+    return LeafBox((left + right) / 2, (top + bottom) / 2, right - left, bottom - top)

@@ -1,22 +1,19 @@
 """Each precision on one back end, against FP32 on the CPU."""
 
 from dataclasses import dataclass
-from itertools import cycle, islice
 
 import numpy as np
 
 from engine.bundle import Bundle
 from engine.errors import BackendError, BundleError
 from engine.precisions import Backend, Precision
-from engine.profiling.stages import summarise
+from engine.profiling.stages import summarise, time_runs
 from engine.reference import TOLERANCE, check_reference, extreme_views, relative_error
 from engine.runners.base import Outputs, Runner
 from engine.runners.choice import USUAL_PRECISION, open_runner
 from engine.runners.cpu import CpuRunner
-from engine.trace import now_ms
 from engine.verdicts import answers
 
-WARM_UP_RUNS = 3
 CLEARLY_FASTER = 0.9  # of the usual precision's time; a smaller gain is not worth INT8's rounding
 
 
@@ -64,12 +61,7 @@ def _measure(runner: Runner, bundle: Bundle, batches: list[np.ndarray], expected
         raise BackendError("it gives NaN or infinity on some frames")
     error = relative_error(found, expected)
     ours, theirs = (answers(outputs.logits, bundle.labels, bundle.calibration) for outputs in (found, expected))
-    times_ms = []
-    for batch in islice(cycle(batches), WARM_UP_RUNS + runs):
-        start_ms = now_ms()
-        runner.run(batch)
-        times_ms.append(now_ms() - start_ms)
-    latency = summarise(times_ms[WARM_UP_RUNS:])
+    latency = summarise(time_runs(runner, batches, runs))
     return Row(
         runner.precision,
         size_mb=round(runner.size_bytes / 1e6, 2),

@@ -14,16 +14,16 @@ from engine.bundle import Bundle
 from engine.errors import TeascoutError
 from engine.graphs.structure import Structure
 from engine.precisions import Backend, Precision
+from engine.profiling.stages import time_runs
 from engine.progress import track
 from engine.reference import record_reference, reference_views
-from engine.runners.base import MAX_BATCH, Runner
+from engine.runners.base import MAX_BATCH
 from engine.runners.choice import open_runner
 from engine.runners.cpu import CpuRunner
-from engine.trace import now_ms
 
 FORMAT_VERSION = 1
 SHARES = (0.125, 0.25, 0.5, 0.75, 1.0)  # of every width; on TensorRT each costs an engine build
-WARM_UP, RUNS = 3, 15
+RUNS = 15
 
 
 @dataclass(frozen=True)
@@ -83,18 +83,9 @@ def measure_latency(bundle: Bundle, backend: Backend, precision: Precision | Non
             sizes.append(structure.layer_sizes(widths).round())
             shares = _by_layer(structure, kernels) + 1e-9 * (macs := sizes[-1] * structure.positions) / macs.sum()
             # Timing the layers slows them, and some of the time is in no layer.
-            times.append(shares / shares.sum() * _whole_ms(runner, batch))
+            times.append(shares / shares.sum() * statistics.median(time_runs(runner, [batch], RUNS)))
     weights, ms = np.transpose(sizes).astype(int).tolist(), np.transpose(times).round(5).tolist()
     return LatencyTable(structure.digest, runner.device, runner.precision.value, len(batch), weights, ms)
-
-
-def _whole_ms(runner: Runner, batch: np.ndarray) -> float:
-    times = []
-    for _ in range(WARM_UP + RUNS):
-        start_ms = now_ms()
-        runner.run(batch)
-        times.append(now_ms() - start_ms)
-    return statistics.median(times[WARM_UP:])
 
 
 def _by_layer(structure: Structure, kernels: dict[str, float]) -> np.ndarray:

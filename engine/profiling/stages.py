@@ -9,8 +9,10 @@ import numpy as np
 from engine.diagnoser import Diagnoser
 from engine.profiling.workload import Workload
 from engine.progress import track
+from engine.runners.base import Runner
 from engine.trace import Span, timed
 
+WARM_UP_RUNS = 3
 END_TO_END = "end_to_end"
 STAGES = ("decode", "resize", "quality", "visushrink", "copy_in", "compute", "copy_out", "verdict", END_TO_END)
 
@@ -28,6 +30,15 @@ def trace_frames(diagnoser: Diagnoser, workload: Workload, warm_up: int, runs: i
             diagnoser.judge(diagnoser.prepare(picture, workload.tiles, trace), trace)
         traces.append(trace)
     return traces[warm_up:]
+
+
+def time_runs(runner: Runner, batches: Sequence[np.ndarray], runs: int) -> list[float]:
+    """Milliseconds of the network alone, on each of the batches in turn."""
+    trace: list[Span] = []
+    for batch in islice(cycle(batches), WARM_UP_RUNS + runs):
+        with timed("network", trace):
+            runner.run(batch)
+    return [span.duration_ms for span in trace[WARM_UP_RUNS:]]
 
 
 def summarise_stages(traces: Sequence[Sequence[Span]]) -> dict[str, Summary]:

@@ -62,16 +62,17 @@ def test_one_shoot_has_no_interval_and_a_perfect_score_has_a_wide_one():
 
 def test_photos_that_the_bundle_has_seen_are_left_out_or_named(starter, tmp_path):
     paths = [save(tmp_path / "healthy" / f"{seed}.jpg", leaves(seed)) for seed in range(4)]
-    save(tmp_path / "healthy" / "mirrored.jpg", leaves(0)[:, ::-1])
+    paths.append(save(tmp_path / "healthy" / "mirrored.jpg", leaves(0)[:, ::-1]))
 
     def having_seen(count):
         return replace(starter, training={"digests": {"train": " ".join(map(file_digest, paths[:count]))}})
 
-    assert [sample.path for sample in select_photos(having_seen(2), [tmp_path], None).samples] == paths[2:]
+    assert [sample.path for sample in select_photos(having_seen(2), [tmp_path], None).samples] == paths[2:4]
+    assert "of the bursts" in select_photos(having_seen(4), [tmp_path], None).notes[0]
     assert "trained on 2 of these" in select_photos(having_seen(2), [tmp_path], "all").notes[0]
     assert "does not record" in select_photos(having_seen(0), [tmp_path], None).notes[0]
     with pytest.raises(DataError, match="made from all of these"):
-        select_photos(having_seen(4), [tmp_path], None)
+        select_photos(having_seen(5), [tmp_path], None)
 
 
 def test_the_report_agrees_with_the_node_and_stands_alone(tmp_path):

@@ -71,7 +71,7 @@ def test_a_result_that_loses_accuracy_is_refused(toy, folder, monkeypatch):
     monkeypatch.setattr(int8, "MIN_AGREEMENT", 0)
     monkeypatch.setattr(int8, "check_reference", lambda *_: None)
     with pytest.raises(TeascoutError, match=r"refused.*macro-F1 0\.\d+ for 1\.000"):
-        int8.fit_int8(toy, read_dataset([folder], toy.labels))
+        int8.fit_int8(toy, read_dataset([folder], toy))
 
 
 def test_photos_of_other_classes_are_refused(folder, tmp_path):

@@ -52,8 +52,7 @@ def prune_bundle(
     bundle: Bundle, dataset: Dataset, out: Path, cut: Cut, recipe: Recipe, teacher: Bundle | None
 ) -> Bundle:
     """Choose the widths, repair the narrowed network and fine-tune it; or resume where a run for `out` was stopped."""
-    structure = Structure(bundle.network)
-    budget = _budget(structure, cut)
+    budget = budget_for(bundle, cut)
     check_classes(dataset)
     targets_of(dataset.train, bundle.labels)
     if lacking := sorted(set(bundle.labels) - set(dataset.labels)):
@@ -80,7 +79,8 @@ def prune_bundle(
     return pruned
 
 
-def _budget(structure: Structure, cut: Cut) -> Budget:
+def budget_for(bundle: Bundle, cut: Cut) -> Budget:
+    structure = Structure(bundle.network)
     if cut.method not in METHODS:
         raise TeascoutError(f"no pruning method is called {cut.method!r}; choose from {', '.join(METHODS)}")
     if not structure.prunable:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -42,6 +44,20 @@ def test_sets_are_pooled_by_class_whatever_the_spelling(tmp_path):
 def test_unusable_layouts_are_named(tmp_path, names, reason):
     with pytest.raises(DataError, match=reason):
         listed(touch(tmp_path / "data", *names))
+
+
+def test_other_ways_to_name_splits(tmp_path):
+    touch(tmp_path, "training_set/rust/1.jpg", "test_set/rust/2.jpg")
+    for sources in ([tmp_path], [tmp_path / "training_set", tmp_path / "test_set"]):
+        assert [(sample.label, sample.split) for sample in listed(*sources)] == [("rust", "train"), ("rust", "test")]
+
+
+def test_a_manifest_of_absolute_paths_serves_a_relative_folder_and_its_parts(tmp_path, monkeypatch):
+    written(
+        touch(tmp_path, "set/test/rust/1.jpg") / "set/manifest.csv", f"path,group\n{tmp_path}/set/test/rust/1.jpg,7"
+    )
+    monkeypatch.chdir(tmp_path)
+    assert [listed(Path(source))[0].group[-2:] for source in ("set", "set/test")] == [":7", ":7"]
 
 
 def test_photos_outside_the_classes_are_reported(tmp_path, caplog):
@@ -119,7 +135,7 @@ def test_bad_leaf_boxes_are_named(tmp_path, text, reason):
         listed(tmp_path)
 
 
-BOXES = "1 0.5 0.5 0.2 0.4\r\n\r\n0.0 0.25 0.25 0.75 0.25 0.75 0.5\n"
+BOXES = "1 0.5 0.5 0.2 0.4\r\n\r\n0.0 0.25 0.25 0.75 0.25 0.75 0.5\n1 0.5 0.5 0 0.1"
 
 
 @pytest.mark.parametrize(
@@ -128,6 +144,10 @@ BOXES = "1 0.5 0.5 0.2 0.4\r\n\r\n0.0 0.25 0.25 0.75 0.25 0.75 0.5\n"
         ({"data.yaml": "train: ../x\nnames: [no, 茶 rust]", "valid/labels/1.txt": BOXES}, "valid/images/1.JPG", "val"),
         ({"tea.yml": "names:\n  0: no\n  1: 茶 rust", "labels/train/1.txt": BOXES}, "images/train/1.png", "train"),
         ({"classes.txt": "\ufeffno\r\n茶 rust\r\n", "1.txt": BOXES}, "1.jpg", None),
+        ({"a.yaml": "path: x\ntrain: [a]\nnames: [no, 茶 rust]", "x/a/1.txt": BOXES}, "x/a/1.jpg", "train"),
+        ({"a.yaml": "train: a\nval: a\nnames: [no, 茶 rust]", "a/1.txt": BOXES}, "a/1.jpg", None),
+        ({"obj.names": "no\n茶 rust", "Validation.txt": "data/a/1.jpg", "a/1.txt": BOXES}, "a/1.jpg", "val"),
+        ({"labels/val2017/classes.txt": "no\n茶 rust", "labels/val2017/1.txt": BOXES}, "images/val2017/1.jpg", "val"),
         ({"a.yaml": "test: t.txt\nnames: [no, 茶 rust]", "t.txt": "/x/1.jpg", "1.txt": BOXES}, "1.jpg", "test"),
     ],
 )

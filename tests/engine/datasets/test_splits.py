@@ -46,6 +46,25 @@ def test_without_splits_it_is_six_two_two_and_always_the_same(tmp_path):
     assert [sample.path.name for sample in dataset.test] == [sample.path.name for sample in moved.test]
 
 
+def test_what_a_parent_trained_on_stays_in_train_when_photos_are_added(starter, tmp_path):
+    def parts(count, *parents):
+        for seed in range(count):
+            save(tmp_path / "rust" / f"{seed}.jpg", leaves(seed, 64))
+        dataset = read_dataset([tmp_path], *parents)
+        return {split: {sample.digest for sample in getattr(dataset, split)} for split in ("train", "val")}
+
+    first = parts(30)
+    parent = replace(starter, training={"digests": {split: " ".join(own) for split, own in first.items()}})
+    later = parts(35, parent)
+    assert (first["train"] < later["train"], first["val"] < later["val"]) == (True, True)
+
+
+def test_copies_are_found_among_more_photos_than_are_compared_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("engine.datasets.grouping.MOST_COMPARED", 8)
+    paths = [save(tmp_path / f"{n}.png", np.rot90(leaves(n % 10), n // 10)) for n in range(20)]
+    assert len({sample.group for sample in survey([Sample(path, "leaf") for path in paths]).samples}) <= 12
+
+
 def test_changed_copies_of_real_photos_stay_with_them(data, tmp_path):
     originals = sorted(data.glob("sickness/train/*/UNADJ*.jpg"))[::8][: 5 * len(COPIES)]
     changes = [*COPIES.values()] * 5
@@ -60,6 +79,7 @@ def test_changed_copies_of_real_photos_stay_with_them(data, tmp_path):
 
 def test_names_times_and_a_manifest_make_groups(tmp_path):
     names = ["a", "a_rot90", "a - Copy (2)", "b_jpg.rf.0f", "b_jpg.rf.1e", "c", "d", "e", "f", "g (1)", "g (2)", "h"]
+    names += ["black_rot_90", "black_rot_180", "leaf_aug12", "leaf_aug13"]
     for seed, name in enumerate(names):
         exif = Image.Exif()
         if second := {"c": 10, "d": 11, "h": 30}.get(name):
@@ -69,7 +89,7 @@ def test_names_times_and_a_manifest_make_groups(tmp_path):
     (tmp_path / "manifest.csv").write_text("path,group\nrust/e.jpg,1\nrust/f.jpg,1\nrust/h.jpg,\n")
     groups = {sample.path.stem: sample.group for sample in everything(read_dataset([tmp_path]))}
     first_seen = list(dict.fromkeys(groups[name] for name in names))
-    assert [first_seen.index(groups[name]) for name in names] == [0, 0, 0, 1, 1, 2, 2, 3, 3, 4, 5, 6]
+    assert [first_seen.index(groups[name]) for name in names] == [0, 0, 0, 1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 10]
 
 
 def test_given_splits_are_kept_and_what_is_wrong_is_named(tmp_path, caplog):
@@ -81,7 +101,8 @@ def test_given_splits_are_kept_and_what_is_wrong_is_named(tmp_path, caplog):
     dataset = read_dataset([tmp_path])
     assert [len(part) for part in (dataset.train, dataset.val, dataset.test)] == [3, 1, 1]
     assert (dataset.left_out, dataset.made_splits) == (1, False)
-    for said in ("1 groups of copies", "rust/1.jpg and", "rust/4.jpg", "1 photos are filed under more", "val/rust/cut"):
+    assert [sample.path.name for sample in dataset.twins] == ["4.jpg"]
+    for said in ("1 pairs of copies", "rust/1.jpg and", "rust/4.jpg", "1 photos are filed under more", "val/rust/cut"):
         assert said in caplog.text
 
 
