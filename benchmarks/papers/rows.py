@@ -6,7 +6,7 @@ from train.networks.from_timm import COMPARISONS
 from train.pruning.pipeline import Cut
 from train.recipe import FINE_TUNING, PRESETS, Recipe
 
-VIEWS = 6000  # for each row: about 5 minutes on 2 cores
+VIEWS = 5000  # for each row: about 5 minutes on 2 cores
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,7 @@ TABLES: dict[str, list[Row]] = {
         _pruned("random", 0.43, 0.38),
         *(_pruned(method, 0.25, 0.38) for method in ("amc", "uniform", "random")),
     ],
+    "longer": [Row("amc, fine-tuned for 14 epochs", replace(_pruned("amc", 0.43, 0.38).run, views=12_460), "-1.06")],
     "best": [
         Row("sickness, WaveLiteNet", Run("sickness", Recipe(learning_rate=1e-3, visushrink=False), 10_000)),
     ],
