@@ -42,9 +42,12 @@ class Fitted:
 class Trainer:
     """Fits a network, and validates and keeps a running average of its weights, which varies less than they do."""
 
-    def __init__(self, network: nn.Module, dataset: Dataset, recipe: Recipe, teacher: Teacher | None = None) -> None:
+    def __init__(
+        self, network: nn.Module, dataset: Dataset, recipe: Recipe, teacher: Teacher | None = None, steady: bool = False
+    ) -> None:
+        """With `steady`, the norms keep their statistics and there is no dropout."""
         self.dataset, self.recipe, self.teacher, self.hardware = dataset, recipe, teacher, Hardware.best()
-        self.network = self.hardware.place(network).train()
+        self.network = self.hardware.place(network).train(not steady)
         self.average = copy.deepcopy(self.network).eval()
         if teacher:
             self.hardware.place(teacher.network)

@@ -75,7 +75,6 @@ PRESETS = {
         visushrink=False,
     ),
 }
-FINE_TUNING = Recipe()
 
 
 def preset(name: str) -> Recipe:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from train.networks.from_timm import COMPARISONS
 from train.pruning.pipeline import Cut
-from train.recipe import FINE_TUNING, PRESETS, Recipe
+from train.recipe import PRESETS, Recipe
 
 VIEWS = 5000  # for each row: about 5 minutes on 2 cores
 
@@ -53,7 +53,7 @@ WAVELITENET = _wave("WaveLiteNet", "", "98.70")
 
 
 def _pruned(method: str, keep: float, keep_parameters: float, claim: str = "") -> Row:
-    run = Run("datta", FINE_TUNING, 4450, Cut(method, keep, keep_parameters), parent=WHOLE, teacher=WHOLE)
+    run = Run("datta", Recipe(), 1780, Cut(method, keep, keep_parameters), parent=WHOLE, teacher=WHOLE)
     return Row(f"{method}, to {keep:.0%}", run, claim)
 
 
@@ -81,7 +81,7 @@ TABLES: dict[str, list[Row]] = {
         _pruned("random", 0.43, 0.38),
         *(_pruned(method, 0.25, 0.38) for method in ("amc", "uniform", "random")),
     ],
-    "longer": [Row("amc, fine-tuned for 14 epochs", replace(_pruned("amc", 0.43, 0.38).run, views=12_460), "-1.06")],
+    "longer": [Row("amc, fine-tuned for 8 epochs", replace(_pruned("amc", 0.43, 0.38).run, views=7120), "-1.06")],
     "best": [
         Row("sickness, WaveLiteNet", Run("sickness", Recipe(learning_rate=1e-3, visushrink=False), 10_000)),
     ],

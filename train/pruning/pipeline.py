@@ -34,6 +34,7 @@ from train.teacher import Teacher
 
 METHODS = ("amc", "taylor", "slimming", "uniform", "random")
 RECORDED_VIEWS = 512
+STEADY_REWARD_SHARE, STEADY_RATE_SHARE = 0.8, 0.4
 SPARSITY, SPARSE_EPOCH_SHARE = 1e-3, 0.25
 
 log = logging.getLogger(__name__)
@@ -70,7 +71,11 @@ def prune_bundle(
             checkpoint.save("narrowed", narrowed)
         weights, record = checkpoint.stages["narrowed"]
         network = take_weights(rebuild_network(bundle), {name: tensor.numpy() for name, tensor in weights.items()})
-        fitted = Trainer(network, reduced, recipe, taught_by).fit(checkpoint, "fine-tuning")
+        # A network that is already close to its parent is only shaken further off by noisy batch statistics.
+        record["steady"] = record["reward"] >= STEADY_REWARD_SHARE * record["unpruned_reward"]
+        if record["steady"]:
+            recipe = replace(recipe, learning_rate=STEADY_RATE_SHARE * recipe.learning_rate)
+        fitted = Trainer(network, reduced, recipe, taught_by, record["steady"]).fit(checkpoint, "fine-tuning")
     record |= {"from": bundle.id, "method": cut.method, "keep": cut.keep, "keep_parameters": cut.keep_parameters}
     parents = [bundle, teacher] if teacher else [bundle]
     pruned = make_bundle(fitted, dataset, recipe, parents, teacher=teacher and teacher.id, pruning=record)
@@ -132,6 +137,7 @@ class _Narrowing:
             },
             "widths": [[int(structure.widths[group]), int(widths[group])] for group in structure.prunable],
             "reward": reward(widths),
+            "unpruned_reward": self.reward(budget.structure.weights),
             "rewards": rewards,
         }
         log.info(
