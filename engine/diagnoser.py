@@ -1,6 +1,5 @@
 """A picture in, a diagnosis out."""
 
-import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ from engine.cores import usable_cores
 from engine.errors import TeascoutError
 from engine.pictures import Picture
 from engine.precisions import Backend, Precision
-from engine.quality import find_fault
+from engine.quality import USUAL_LIMITS, QualityLimits, find_fault
 from engine.runners.choice import open_runner
 from engine.tiling import Box, Tiles, photo_grid, tile_boxes
 from engine.trace import Trace, timed
@@ -52,7 +51,9 @@ class Diagnoser:
         picture = self.bundle.preprocessing.read(Path(path), tiles)
         return self.judge(self.prepare(picture, photo_grid(tiles)))
 
-    def prepare(self, picture: Picture, tiles: Tiles, trace: Trace = None) -> Views:
+    def prepare(
+        self, picture: Picture, tiles: Tiles, trace: Trace = None, limits: QualityLimits = USUAL_LIMITS
+    ) -> Views:
         """The first half of `diagnose`. One thread can prepare a frame while another judges the one before."""
         self._check_open()
         preprocessing = self.bundle.preprocessing
@@ -61,9 +62,9 @@ class Diagnoser:
 
         def prepare_tile(box: Box, planes: np.ndarray) -> bool:
             with timed("resize", trace):
-                view = preprocessing.resize(_crop(picture, box))
+                view = preprocessing.resize(picture.crop(box))
             with timed("quality", trace):
-                if find_fault(view):
+                if find_fault(view, limits):
                     return False
             with timed("visushrink", trace):
                 preprocessing.denoise_into(view, planes)
@@ -74,15 +75,20 @@ class Diagnoser:
 
     def judge(self, views: Views, trace: Trace = None) -> Diagnosis:
         """The second half of `diagnose`: all of a frame's usable tiles go through the network as one batch."""
+        return self.examine(views, trace)[0]
+
+    def examine(self, views: Views, trace: Trace = None) -> tuple[Diagnosis, list[np.ndarray | None]]:
+        """As `judge`, and each usable tile's map of damage logits."""
         self._check_open()
-        logits = iter(self.runner.run(views.batch, trace).logits if len(views.batch) else ())
+        outputs = self.runner.run(views.batch, trace) if len(views.batch) else None
+        logits, maps = iter(outputs.logits if outputs else ()), iter(outputs.damage[:, 0] if outputs else ())
         labels, calibration = self.bundle.labels, self.bundle.calibration
         with timed("verdict", trace):
             tiles = [
                 judge_tile(box, next(logits), labels, calibration) if usable else Tile.unusable(box)
                 for box, usable in zip(views.boxes, views.usable, strict=True)
             ]
-            return Diagnosis.from_tiles(tiles)
+            return Diagnosis.from_tiles(tiles), [next(maps) if usable else None for usable in views.usable]
 
     def close(self) -> None:
         self.runner.close()
@@ -97,11 +103,3 @@ class Diagnoser:
     def _check_open(self) -> None:
         if self.runner.closed:
             raise TeascoutError("this Diagnoser is closed; make a new one")
-
-
-def _crop(picture: Picture, box: Box) -> np.ndarray:
-    """`box` is in the original's pixels, and a large JPEG may have been decoded smaller."""
-    rows, columns = picture.pixels.shape[:2]
-    top, bottom = box.y * rows // picture.height, math.ceil((box.y + box.height) * rows / picture.height)
-    left, right = box.x * columns // picture.width, math.ceil((box.x + box.width) * columns / picture.width)
-    return picture.pixels[top:bottom, left:right]

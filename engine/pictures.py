@@ -1,14 +1,16 @@
 """The one reader of picture files, for training and the node alike."""
 
+import math
 import os
 import re
 import struct
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
@@ -17,6 +19,7 @@ import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from engine.errors import PictureError
+from engine.tiling import Box
 
 MAX_PIXELS = 250_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF", "BMP", "GIF")
@@ -43,10 +46,18 @@ class Picture:
     width: int
     height: int
     taken: datetime | None = None
+    geotag: Mapping[int, Any] | None = None  # EXIF's GPS tags, by number
 
     @classmethod
     def from_frame(cls, frame: np.ndarray) -> "Picture":
         return cls(frame, frame.shape[1], frame.shape[0])
+
+    def crop(self, box: Box) -> np.ndarray:
+        """`box` is in the original's pixels, and a large JPEG may have been decoded smaller."""
+        rows, columns = self.pixels.shape[:2]
+        top, bottom = box.y * rows // self.height, math.ceil((box.y + box.height) * rows / self.height)
+        left, right = box.x * columns // self.width, math.ceil((box.x + box.width) * columns / self.width)
+        return self.pixels[top:bottom, left:right]
 
 
 def read_picture(path: Path, min_side: int | None = None) -> Picture:
@@ -61,21 +72,30 @@ def read_picture(path: Path, min_side: int | None = None) -> Picture:
             raise PictureError(f"{path}: a camera's raw file; export it as JPEG")
         if path.stat().st_size == 0:
             raise PictureError(f"{path}: the file is empty; copy it again")
-        with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            if image.mode in ("F", "I"):  # nothing says which value is white
-                raise PictureError(f"{path}: has 32-bit or signed pixels; save it with 8 or 16 bits")
-            return _decode(image, file, min_side)
-    except Image.DecompressionBombError:
-        raise PictureError(f"{path}: larger than {MAX_PIXELS // 10**6} megapixels; scale it down or split it") from None
-    except UnidentifiedImageError:
-        raise PictureError(f"{path}: not a picture, or its header is damaged; use {', '.join(FORMATS)}") from None
+        with path.open("rb") as file:
+            return decode_picture(file, str(path), min_side)
     except PermissionError:
         raise PictureError(f"{path}: no permission to read it") from None
+    except OSError as error:
+        raise PictureError(f"{path}: cannot be read ({error.strerror})") from error
+
+
+def decode_picture(file: BinaryIO, name: str, min_side: int | None = None, max_pixels: int = MAX_PIXELS) -> Picture:
+    """As `read_picture`, for a picture that is already open or in memory."""
+    try:
+        with Image.open(file, formats=FORMATS) as image:
+            if image.width * image.height > max_pixels:
+                raise Image.DecompressionBombError
+            if image.mode in ("F", "I"):  # nothing says which value is white
+                raise PictureError(f"{name}: has 32-bit or signed pixels; save it with 8 or 16 bits")
+            return _decode(image, file, min_side)
+    except Image.DecompressionBombError:
+        raise PictureError(f"{name}: larger than {max_pixels // 10**6} megapixels; scale it down or split it") from None
+    except UnidentifiedImageError:
+        raise PictureError(f"{name}: not a picture, or its header is damaged; use {', '.join(FORMATS)}") from None
     except DECODER_ERRORS as error:
         cause = " ".join(str(error).split())
-        raise PictureError(f"{path}: truncated or damaged ({cause}); copy it again") from error
+        raise PictureError(f"{name}: truncated or damaged ({cause}); copy it again") from error
 
 
 def _decode(image: Image.Image, file: BinaryIO, min_side: int | None) -> Picture:
@@ -86,16 +106,17 @@ def _decode(image: Image.Image, file: BinaryIO, min_side: int | None) -> Picture
             raise ValueError("its end was never written")
     pixels = _decode_jpeg(image, file, min_side) if image.format in ("JPEG", "MPO") else _to_bgr(image)
     # Only after decoding: Pillow turns a TIFF upright by itself as it loads, and drops the tag.
-    (width, height), orientation, taken = image.size, 1, None
+    (width, height), orientation, taken, geotag = image.size, 1, None, None
     with suppress(SyntaxError, struct.error):  # broken EXIF is no reason to refuse whole pixels
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
         taken = _time_taken(image.getexif())
+        geotag = image.getexif().get_ifd(ExifTags.IFD.GPSInfo)
     transpose, flip = UPRIGHT.get(orientation, (False, None))
     if transpose:
         pixels, width, height = cv2.transpose(pixels), height, width
     if flip is not None:
         pixels = cv2.flip(pixels, flip)
-    return Picture(pixels, width, height, taken)
+    return Picture(pixels, width, height, taken, geotag)
 
 
 def _decode_jpeg(image: Image.Image, file: BinaryIO, min_side: int | None) -> np.ndarray:

@@ -60,6 +60,15 @@ def tile_boxes(width: int, height: int, tiles: Tiles) -> list[Box]:
     return [Box(x, y, w, h) for y, h in _spans(height, rows, side) for x, w in _spans(width, columns, side)]
 
 
+def grid_for_side(width: int, height: int, side: float) -> tuple[int, int]:
+    """The columns and rows whose tiles come nearest to `side` pixels, within the limit on tiles."""
+    while True:
+        columns, rows = (max(1, round((length / side - OVERLAP) / (1 - OVERLAP))) for length in (width, height))
+        if columns * rows <= MAX_TILES:
+            return columns, rows
+        side *= 1.05
+
+
 def _tile_length(length: int, count: int) -> int:
     return math.ceil(round(length / (count - (count - 1) * OVERLAP), 6))
 
