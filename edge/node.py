@@ -1,89 +1,244 @@
-"""The node's loop: results out as they come, and a status each second."""
+"""The node's loop: results out as they come, records kept before they are told, and a status each second."""
 
 import logging
+import math
 import threading
 import time
 from collections import Counter
 from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
 
 from edge.capture.frames import Source
+from edge.capture.pace import Pace
+from edge.capture.recorder import Recorder
+from edge.capture.robot import Robot
+from edge.clock import Clock
+from edge.delivery import protocol
+from edge.delivery.courier import Courier
+from edge.delivery.keeper import Keeper
+from edge.delivery.outbox import Outbox
+from edge.evidence import PREVIEW_PX, focus_of, jpeg_of
+from edge.findings.survey import Survey
 from edge.link.publisher import POLL_MS, Publisher
-from edge.messages import DIAGNOSIS, STATUS, Composer
-from edge.pipeline import Pipeline
+from edge.messages import COVERAGE, DIAGNOSIS, FINDING, PREVIEW, STATUS, Composer, Message, Record
+from edge.pipeline import Pipeline, Result
+from edge.position.fixes import position_fields
+from edge.vitals import Metrics, free_disk_mb, notify_systemd, temperature_c
 from engine.diagnoser import Diagnoser
 from engine.errors import TeascoutError
-from engine.tiling import Tiles
 
 STATUS_EVERY_S = 1.0
+PREVIEW_FPS = 2.0
+REST_AFTER_S = 3.0
+STUCK_S = 10.0
+DRAIN_POLL_S = 0.02
 
 log = logging.getLogger(__name__)
 
 
-class Node:
-    def __init__(self, source: Source, diagnoser: Diagnoser, publisher: Publisher, composer: Composer) -> None:
-        self._source, self._diagnoser, self._publisher, self._composer = source, diagnoser, publisher, composer
-        self.statuses: Counter[str] = Counter()
-        self.errors = 0
-        self._last_error: str | None = None
-        self._camera_state = "opening"
-        self._reported_at, self._frames_reported = time.monotonic(), 0
+@dataclass(frozen=True)
+class Parts:
+    """What a node is made of. `edge/assembly.py` builds them from the settings."""
 
-    def run(self, tiles: Tiles, subscribers: int, stop: threading.Event) -> None:
+    source: Source
+    diagnoser: Diagnoser
+    pipeline: Pipeline
+    survey: Survey
+    clock: Clock
+    composer: Composer
+    keeper: Keeper
+    publisher: Publisher
+    state: Path
+    outbox: Outbox | None
+    courier: Courier | None
+    robot: Robot | None
+    recorder: Recorder | None
+    metrics: Metrics | None
+    frame_period_s: float  # that `max_fps` asks for
+
+
+class Node:
+    def __init__(self, parts: Parts, stop: threading.Event) -> None:
+        self._parts, self._stop = parts, stop
+        self.statuses: Counter[str] = Counter()
+        self.errors = self.findings = self.views = 0
+        self.undelivered = 0
+        self._last_error: str | None = None
+        self._last: Result | None = None
+        self._latencies_ms: list[float] = []
+        self._previews = Pace(PREVIEW_FPS)
+        self._reported_at, self._frames_reported, self._offered_reported = time.monotonic(), 0, 0
+        self._reported_camera = parts.source.state
+
+    def run(self, subscribers: int, drain_s: float) -> None:
         """Until the source ends or `stop` is set."""
-        model, runner = self._diagnoser.bundle.id, self._diagnoser.runner
+        parts, runner = self._parts, self._parts.diagnoser.runner
         why = f" ({runner.fallback_reason})" if runner.fallback_reason else ""
         backend = f"{runner.precision} on {runner.backend}{why}"
-        log.info("publishing on %s; model %s in %s", self._publisher.endpoint, model, backend)
+        log.info("publishing on %s; model %s in %s", parts.publisher.endpoint, parts.diagnoser.bundle.id, backend)
+        notify_systemd("READY=1")
         try:
-            self._wait_for(subscribers, stop)
-            self._diagnose(tiles, stop)
+            self._wait_for(subscribers)
+            self._diagnose()
+            if parts.outbox and not parts.source.is_live:
+                self._drain(parts.outbox, drain_s)
         except TeascoutError as error:  # a GPU that fails ends the run, and subscribers learn why
             self._last_error = str(error)
             raise
         finally:
+            notify_systemd("STOPPING=1")
+            self._keep(parts.survey.rest() if parts.source.is_live else [], last_try=True)
+            if parts.keeper.held:
+                log.error("%d records are lost, because the outbox cannot be written", parts.keeper.held)
             self._report("ended")
 
-    def _wait_for(self, subscribers: int, stop: threading.Event) -> None:
-        if self._publisher.subscribers() < subscribers:
+    def _wait_for(self, subscribers: int) -> None:
+        publisher = self._parts.publisher
+        if publisher.subscribers() < subscribers:
             log.info("waiting for %d subscriber%s", subscribers, "s" * (subscribers > 1))
-        while self._publisher.subscribers() < subscribers and not stop.is_set():
-            self._publisher.subscribers(wait_ms=POLL_MS)
+        while publisher.subscribers() < subscribers and not self._stop.is_set():
+            publisher.subscribers(wait_ms=POLL_MS)
             self._report_if_due("waiting")
 
-    def _diagnose(self, tiles: Tiles, stop: threading.Event) -> None:
-        with closing(Pipeline(self._source, self._diagnoser, tiles).results(stop)) as results:
+    def _diagnose(self) -> None:
+        parts, rest_at_s = self._parts, math.inf
+        with closing(parts.pipeline.results(self._stop)) as results:
             for result in results:
+                records: list[Record] = []
                 if isinstance(result, TeascoutError):
-                    log.error("%s", result)
-                    self.errors += 1
-                    self._last_error = str(result)
-                    if not self._source.is_photos:
-                        self._camera_state = "lost"
+                    self._note_error(result)
                 elif result:
-                    self._publisher.publish(DIAGNOSIS, self._composer.diagnosis(result))
-                    self.statuses[result.diagnosis.status] += 1
-                    self._camera_state = "ok"
-                self._report_if_due("running")
+                    records = self._take(result)
+                    rest_at_s = time.monotonic() + REST_AFTER_S + parts.frame_period_s
+                elif parts.source.is_live and time.monotonic() > rest_at_s:
+                    records, rest_at_s = parts.survey.rest(), math.inf
+                self._keep(records)
+                self._report_if_due("paused" if parts.robot and parts.robot.paused else "running")
+        # A file that is broken off reports nothing half seen: the run that finishes it must give the same records.
+        if not parts.source.is_live and not self._stop.is_set():
+            self._keep(parts.survey.rest())
+
+    def _take(self, result: Result) -> list[Record]:
+        parts, look = self._parts, result.look
+        parts.publisher.publish(DIAGNOSIS, parts.composer.diagnosis(result))
+        self.statuses[result.diagnosis.status] += 1
+        self._latencies_ms.append(result.latency_ms)
+        self._last = result
+        if not parts.source.is_live:
+            parts.source.state = "ok"
+        if self._previews.takes(time.monotonic()):
+            self._preview(result)
+        if parts.recorder and not look.is_blind and parts.recorder.is_due(look.at_s):
+            when = look.moment.taken or parts.clock.at(look.moment.monotonic_s)
+            tag = f"{(look.moment.recording or parts.composer.run)[:8]}-{look.moment.index}"
+            parts.recorder.keep(result.upright.pixels, when, tag, wait=not parts.source.is_live)
+        return parts.survey.see_photo(look) if parts.source.is_photos else parts.survey.see(look)
+
+    def _preview(self, result: Result) -> None:
+        publisher, courier, look = self._parts.publisher, self._parts.courier, result.look
+        is_subscribed = publisher.subscribers(topic=PREVIEW) > 0
+        if is_subscribed or (courier and courier.is_watched):
+            message = self._parts.composer.preview(look, focus_of(look.picture.pixels), is_subscribed)
+            jpeg = jpeg_of(look.picture.pixels, PREVIEW_PX, quality=70)
+            if is_subscribed:
+                publisher.publish(PREVIEW, message, jpeg)
+            if courier and courier.is_watched:
+                courier.pass_on(protocol.PREVIEW, message, jpeg)
+
+    def _keep(self, records: list[Record], last_try: bool = False) -> None:
+        parts = self._parts
+        memory = parts.survey.memory() if records and parts.source.is_live else None
+        for parcel, message in parts.keeper.keep(records, memory, last_try):
+            assert message
+            parts.publisher.publish(parcel.topic, message, parcel.picture)
+            self.findings += parcel.topic == FINDING
+            self.views += sum(views["count"] for views in message["views"]) if parcel.topic == COVERAGE else 0
+
+    def _note_error(self, error: TeascoutError) -> None:
+        source = self._parts.source
+        if not source.is_live or str(error) != self._last_error:
+            log.error("%s", error)
+        self.errors += 1
+        self._last_error = str(error)
+        if not source.is_photos and not source.is_live:
+            source.state = "lost"
+
+    def _drain(self, outbox: Outbox, patience_s: float) -> None:
+        """For as long as the backlog shrinks, and until the dashboard has said what it lacks."""
+        keeper, courier = self._parts.keeper, self._parts.courier
+        assert courier
+        waiting, deadline = -1, 0.0
+        while not self._stop.is_set():
+            self._keep([])
+            is_connected, self.undelivered = courier.state == "connected", outbox.backlog + keeper.held
+            if self.undelivered != waiting:
+                waiting, deadline = self.undelivered, time.monotonic() + patience_s
+            if (is_connected and not waiting) or time.monotonic() > deadline:
+                return
+            self._report_if_due("draining")
+            self._stop.wait(DRAIN_POLL_S)
+        self.undelivered = 0
 
     def _report_if_due(self, state: str) -> None:
-        if time.monotonic() - self._reported_at >= STATUS_EVERY_S:
+        source = self._parts.source
+        has_failed = source.state != self._reported_camera and source.trouble
+        if has_failed or time.monotonic() - self._reported_at >= STATUS_EVERY_S:
             self._report(state)
 
     def _report(self, state: str) -> None:
-        now, frames, runner = time.monotonic(), self.statuses.total(), self._diagnoser.runner
-        status = self._composer.status(
-            state=state,
-            source=self._source.name,
-            camera_state=self._camera_state,
-            backend=runner.backend.value,
-            precision=runner.precision.value,
-            fallback_reason=runner.fallback_reason,
-            fps=round((frames - self._frames_reported) / max(now - self._reported_at, 1e-3), 1),
-            frames=frames,
-            dropped=self._source.dropped,
-            errors=self.errors,
-            last_error=self._last_error,
-            subscribers=self._publisher.subscribers(),
-        )
-        self._reported_at, self._frames_reported = now, frames
-        self._publisher.publish(STATUS, status)
+        parts, now = self._parts, time.monotonic()
+        status = parts.composer.status(state=state, **self._camera_fields(now), **self._delivery_fields())
+        parts.publisher.publish(STATUS, status)
+        if parts.courier:
+            parts.courier.pass_on(protocol.STATUS, status)
+        if parts.metrics:
+            parts.metrics.status = status
+        # Trying a lost camera or dashboard again is progress. A thread that hangs, or has died, is not.
+        is_reading = state != "running" or not parts.source.is_live or now - parts.source.busy_at_s < STUCK_S
+        if is_reading and (not parts.courier or now - parts.courier.busy_at_s < STUCK_S):
+            summary = "STATUS={state}, camera {camera_state}, {fps} frames/s, dashboard {dashboard}, backlog {backlog}"
+            notify_systemd("WATCHDOG=1", summary.format_map(status))
+
+    def _camera_fields(self, now: float) -> Message:
+        source, runner, frames = self._parts.source, self._parts.diagnoser.runner, self.statuses.total()
+        passed_s, last = max(now - self._reported_at, 1e-3), self._last and self._last.look.moment
+        fields = {
+            "source": source.name,
+            "camera_state": source.state,
+            "camera_trouble": source.trouble,
+            "camera_mode": source.mode,
+            "backend": runner.backend.value,
+            "precision": runner.precision.value,
+            "fallback_reason": runner.fallback_reason,
+            "fps": round((frames - self._frames_reported) / passed_s, 1),
+            "camera_fps": round((frames + source.dropped - self._offered_reported) / passed_s, 1),
+            "frames": frames,
+            "dropped": source.dropped,
+            "reopened": source.reopened,
+            "untracked": self._parts.survey.untracked,
+            "errors": self.errors,
+            "last_error": self._last_error,
+            "frame_age_ms": last and round((now - last.monotonic_s) * 1000),
+            "latency_ms": round(sum(self._latencies_ms) / len(self._latencies_ms), 1) if self._latencies_ms else None,
+            "position": position_fields(last.position) if last and now - last.monotonic_s < REST_AFTER_S else None,
+        }
+        self._reported_at, self._frames_reported, self._offered_reported = now, frames, frames + source.dropped
+        self._reported_camera, self._latencies_ms = source.state, []
+        return fields
+
+    def _delivery_fields(self) -> Message:
+        parts, outbox, courier = self._parts, self._parts.outbox, self._parts.courier
+        return {
+            "findings": self.findings,
+            "views": self.views,
+            "subscribers": parts.publisher.subscribers(),
+            "dashboard": courier.state if courier else "off",
+            "dashboard_trouble": courier and courier.trouble,
+            "backlog": (outbox.backlog if outbox else 0) + parts.keeper.held,
+            "rejected": outbox.rejected if outbox else 0,
+            **parts.keeper.dropped(),
+            "outbox_trouble": parts.keeper.trouble,
+            "temperature_c": temperature_c(),
+            "free_disk_mb": free_disk_mb(parts.state),
+        }

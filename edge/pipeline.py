@@ -3,27 +3,31 @@
 import queue
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from edge.capture.frames import Frame, PendingFrame, Source
+from edge.capture.frames import Frames, Moment, PendingFrame, Source
+from edge.capture.framing import Framing, FramingError
+from edge.findings.looks import Look
 from engine.cores import usable_cores
 from engine.diagnoser import Diagnoser, Views
 from engine.errors import TeascoutError
+from engine.pictures import Picture
 from engine.tiling import Tiles, photo_grid
 from engine.verdicts import Diagnosis
 
 POLL_S, JOIN_S = 0.1, 0.8
 MAX_DECODERS = 4  # each may hold a whole photo in memory
 
-Prepared = Future[tuple[Frame, Views]]
+Prepared = Future[tuple[Look, Picture, Views]]
 
 
 @dataclass(frozen=True)
 class Result:
-    frame: Frame
+    look: Look
+    upright: Picture  # the whole frame
     diagnosis: Diagnosis
     latency_ms: float
 
@@ -31,8 +35,17 @@ class Result:
 class Pipeline:
     """A feeder thread reads the source, a pool decodes and preprocesses, and the caller's thread runs the network."""
 
-    def __init__(self, source: Source, diagnoser: Diagnoser, tiles: Tiles) -> None:
-        self._source, self._diagnoser = source, diagnoser
+    def __init__(
+        self,
+        source: Source,
+        diagnoser: Diagnoser,
+        tiles: Tiles,
+        framing: Framing | None = None,
+        locate: Callable[[Moment], Moment] = lambda moment: moment,
+        is_paused: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._source, self._diagnoser, self._framing = source, diagnoser, framing or Framing()
+        self._locate, self._is_paused = locate, is_paused
         self._tiles: Tiles = photo_grid(tiles) if source.is_photos else tiles
         decoders = min(usable_cores(), MAX_DECODERS) if source.is_photos else 1
         self._pool = ThreadPoolExecutor(decoders, "prepare")
@@ -70,7 +83,7 @@ class Pipeline:
         try:
             with closing(self._source.frames(self._done)) as frames:
                 # The slot comes first, so that a live frame is taken only when there is room to work on it.
-                while self._slots.acquire() and not self._done.is_set() and (pending := next(frames, None)):
+                while self._slots.acquire() and not self._done.is_set() and (pending := self._next(frames)):
                     self._prepared.put(self._pool.submit(self._prepare, pending))
         except Exception as error:  # handed to the caller's thread, in its place in the order
             failed: Prepared = Future()
@@ -78,13 +91,32 @@ class Pipeline:
             self._prepared.put(failed)
         self._prepared.put(None)
 
-    def _prepare(self, pending: PendingFrame) -> tuple[Frame, Views]:
-        frame = pending()
-        return frame, self._diagnoser.prepare(frame.picture, self._tiles)
+    def _next(self, frames: Frames) -> PendingFrame | None:
+        """In a pause a camera is still read, so that its health is known. A file waits."""
+        for pending in frames:
+            while self._is_paused() and not self._source.is_live and not self._done.wait(POLL_S):
+                pass
+            if not self._is_paused():
+                return pending
+        return None
+
+    def _prepare(self, pending: PendingFrame) -> tuple[Look, Picture, Views]:
+        frame, framing = pending(), self._framing
+        picture = upright = framing.upright(frame.picture)
+        region = framing.region(upright, frame.moment.source)
+        if framing.roi:
+            picture = Picture(upright.crop(region), region.width, region.height)
+        tiles = framing.grid(upright.width, region, self._tiles, self._diagnoser.bundle.preprocessing.size)
+        views = self._diagnoser.prepare(picture, tiles, limits=framing.calibration.limits)
+        return Look(self._locate(frame.moment), picture, region[:2], (), []), upright, views
 
     def _judge(self, prepared: Prepared) -> Result | TeascoutError:
         try:
-            frame, views = prepared.result()
+            look, upright, views = prepared.result()
         except TeascoutError as error:
+            if isinstance(error, FramingError) and not self._source.is_photos:
+                raise  # every frame would fail in the same way
             return error
-        return Result(frame, self._diagnoser.judge(views), (time.monotonic() - frame.monotonic_s) * 1000)
+        diagnosis, maps = self._diagnoser.examine(views)
+        latency_ms = (time.monotonic() - look.moment.monotonic_s) * 1000
+        return Result(replace(look, tiles=diagnosis.tiles, maps=maps), upright, diagnosis, latency_ms)

@@ -54,3 +54,10 @@ def cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME", str(platformdirs.user_cache_path("huggingface"))))
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder := tmp_path_factory.mktemp("cache")))
     return folder / "teascout"
+
+
+@pytest.fixture(autouse=True)
+def own_state(tmp_path_factory, monkeypatch):
+    """A node in a test neither uses the user's state nor delivers to a dashboard that runs on this machine."""
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.setenv("TEASCOUT_DASHBOARD", "none")

@@ -49,6 +49,7 @@ def test_it_works_installed_without_torch(clone, programs, photos, tmp_path, ori
     ran = edge("run", "--camera", photos, "--bind", free_endpoint(), **installed)
     assert (ran.returncode, ran.stdout.split(":")[0]) == (0, "5 diagnosed")
     assert_one_line_error(edge("train", photos, "--out", "x", **installed), "train extra")
+    assert_one_line_error(edge("dashboard", **installed), "dashboard extra")
 
 
 def test_the_base_install_has_wheels_for_a_jetson(clone, tmp_path):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from edge.position.fixes import Position
 from engine.errors import TeascoutError
 from engine.pictures import Picture
 
@@ -16,12 +17,28 @@ class SourceError(TeascoutError):
 
 
 @dataclass(frozen=True)
-class Frame:
+class Moment:
+    """When and where a picture was taken."""
+
     source: str
     index: int
-    picture: Picture
-    taken: datetime
+    taken: datetime | None = None  # for a file. A live frame's time is the node's clock's at `monotonic_s`
     monotonic_s: float = field(default_factory=time.monotonic)  # when it was decoded
+    position: Position | None = None
+    row: str | None = None
+    recording: str | None = None  # the fingerprint of its file
+    played_s: float | None = None  # into a video
+
+    @property
+    def at_s(self) -> float:
+        """For durations between frames: a video's own time, or the monotonic clock."""
+        return self.monotonic_s if self.played_s is None else self.played_s
+
+
+@dataclass(frozen=True)
+class Frame:
+    moment: Moment
+    picture: Picture
 
     def ready(self) -> "Frame":
         """Stands as the `PendingFrame` of a source that decodes as it reads."""
@@ -38,6 +55,11 @@ class Source(ABC):
     is_live = False
     is_photos = False
     dropped = 0  # frames replaced by a newer one before they were taken
+    state = "opening"  # docs/messages.md lists the others
+    trouble: str | None = None  # why it is not ok
+    mode: str | None = None  # the size and rate that a camera gives
+    reopened = 0
+    busy_at_s = 0.0  # when a live source last did its job, which may be to try a lost camera again
 
     @abstractmethod
     def frames(self, stop: threading.Event) -> Frames:

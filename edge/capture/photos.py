@@ -7,7 +7,9 @@ from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
 
-from edge.capture.frames import Frame, Frames, Source, SourceError
+from edge.capture.fingerprints import fingerprint
+from edge.capture.frames import Frame, Frames, Moment, Source, SourceError
+from edge.position.fixes import from_geotag
 from engine.errors import TeascoutError
 from engine.folders import find_pictures
 from engine.pictures import Picture
@@ -42,7 +44,8 @@ class Photos(Source):
         if isinstance(found, TeascoutError):
             raise found
         picture = self._read(found)
-        return Frame(path_text(found), index, picture, picture.taken or modified_at(found))
+        taken, position = picture.taken or modified_at(found), from_geotag(picture.geotag or {})
+        return Frame(Moment(path_text(found), index, taken, position=position, recording=fingerprint(found)), picture)
 
 
 def path_text(path: Path) -> str:

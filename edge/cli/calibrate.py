@@ -2,11 +2,13 @@
 
 import typer
 
+from edge.cli.calibrate_camera import camera
 from edge.cli.options import DataArgument, ModelOption, OutOption
 from edge.cli.terminal import show
 from engine.errors import TeascoutError
 
 calibrate = typer.Typer(name="calibrate", help="Fit things after training.")
+calibrate.command()(camera)
 
 
 @calibrate.command()

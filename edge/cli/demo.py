@@ -3,13 +3,13 @@
 import logging
 import tempfile
 import threading
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from edge.cli.options import CAMERA_HELP, ModelOption
+from edge.cli.node_options import CAMERA_HELP
+from edge.cli.options import ModelOption
 from edge.cli.signals import stop_on_signal
 from edge.cli.terminal import message_line, show, tally
 
@@ -31,25 +31,24 @@ def demo(
     """Run a node and a subscriber together, on a port of their own."""
     stop = stop_on_signal()
 
-    from edge.capture.sources import choose_source
+    from edge.assembly import assembled
     from edge.demo_clip import write_clip
-    from edge.link.publisher import Publisher
-    from edge.messages import Composer
     from edge.node import Node
-    from engine.diagnoser import Diagnoser
+    from edge.settings import Settings
 
     log.info("starting; the first start compiles the preprocessor, which takes some seconds")
-    with Diagnoser(model) as diagnoser, tempfile.TemporaryDirectory(prefix="teascout-") as folder:
+    with tempfile.TemporaryDirectory(prefix="teascout-") as folder:
         if camera is None:
             show(DRAWN)
             camera = str(Path(folder, "drawn-canopy.avi"))
             write_clip(Path(camera))
-        source = choose_source(camera, diagnoser.bundle.preprocessing.read)
-        with closing(Publisher(ANY_FREE_PORT, stop, lossless=not source.is_live)) as publisher:
-            printer = threading.Thread(target=_print_until_ended, args=(publisher.endpoint, stop), daemon=True)
+        own = {"state": Path(folder), "bind": ANY_FREE_PORT, "dashboard": "none", "node_name": "demo"}
+        settings = Settings.model_validate({"camera": camera, "model": model, "wait_subscribers": 1, **own})
+        with assembled(settings, frozenset(), stop) as parts:
+            printer = threading.Thread(target=_print_until_ended, args=(parts.publisher.endpoint, stop), daemon=True)
             printer.start()
-            node = Node(source, diagnoser, publisher, Composer(diagnoser.bundle.id, "demo"))
-            node.run("auto", 1, stop)
+            node = Node(parts, stop)
+            node.run(settings.wait_subscribers, settings.drain_s)
         printer.join(LAST_LINES_S)
     show(tally(node.statuses, node.errors))
     raise typer.Exit(1 if node.errors else 0)

@@ -10,10 +10,13 @@ import typer
 
 from edge.cli.build import build
 from edge.cli.calibrate import calibrate
+from edge.cli.dashboard import dashboard, export
 from edge.cli.demo import demo
 from edge.cli.diagnose import diagnose
+from edge.cli.doctor import doctor
 from edge.cli.evaluate import evaluate
 from edge.cli.models import models
+from edge.cli.pair import pair
 from edge.cli.profile import profile
 from edge.cli.prune import prune
 from edge.cli.run import run
@@ -32,9 +35,10 @@ LIBRARY_DEFAULTS = {
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (run, watch, diagnose, demo, train, prune, evaluate, models, build, profile):
+for command in (run, watch, diagnose, demo, dashboard, export, doctor, train, prune, evaluate, models, build, profile):
     app.command()(command)
 app.add_typer(calibrate)
+app.add_typer(pair)
 
 
 @app.callback(invoke_without_command=True)

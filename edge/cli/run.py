@@ -1,50 +1,85 @@
 """`edge run`."""
 
-from contextlib import closing
-from functools import partial
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from edge.cli.options import CAMERA_HELP, BackendOption, ModelOption, PrecisionOption, TilesOption, tiles_from
+from edge.cli.node_options import CameraNameOption, CameraOption, ConfigOption, StateOption
+from edge.cli.options import ModelOption, PrecisionOption
 from edge.cli.signals import stop_on_signal
 from edge.cli.terminal import show, tally
-from edge.link.endpoints import DEFAULT_ENDPOINT
+from edge.link.endpoints import DEFAULT_DASHBOARD, DEFAULT_ENDPOINT
+from engine.errors import TeascoutError
 from engine.precisions import Backend
 
 
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
 def run(
-    camera: Annotated[str, typer.Option(metavar="SOURCE", help=CAMERA_HELP)],
+    camera: CameraOption = None,
+    config: ConfigOption = None,
     model: ModelOption = None,
-    bind: Annotated[str, typer.Option(metavar="ENDPOINT", help="Where to publish.")] = DEFAULT_ENDPOINT,
+    bind: Annotated[str | None, _option("ENDPOINT", f"Where to publish. [default: {DEFAULT_ENDPOINT}]")] = None,
     wait_subscribers: Annotated[
-        int,
-        typer.Option(
-            min=0, metavar="N", help="Hold the first frame until N have joined. From files they lose nothing."
+        int | None, _option("N", "Hold the first frame until N have joined. From files they lose nothing.")
+    ] = None,
+    tiles: Annotated[
+        str | None, _option("auto|1|COLSxROWS", "auto gives a photo one view, and covers a frame with tiles.")
+    ] = None,
+    gps: Annotated[
+        str | None, _option("SOURCE", "gpsd, gpsd://HOST:PORT, a serial port, an NMEA log, or a fixed LAT,LON.")
+    ] = None,
+    dashboard: Annotated[
+        str | None,
+        _option(
+            "ENDPOINT",
+            "Where to deliver records, or none. Files are delivered only with this flag. "
+            f"[default: the paired one, or {DEFAULT_DASHBOARD}]",
         ),
-    ] = 0,
-    tiles: TilesOption = "auto",
-    backend: BackendOption = Backend.AUTO,
+    ] = None,
+    state: StateOption = None,
+    max_fps: Annotated[float | None, _option("RATE", "Judge at most this many frames a second, to save power.")] = None,
+    record: Annotated[Path | None, _option("DIR", "Keep a sample of plain frames here, for labelling.")] = None,
+    robot: Annotated[str | None, _option("ENDPOINT", "Where a robot publishes its position, row and pauses.")] = None,
+    kind: Annotated[
+        str | None, _option("patrol|fixed|upload", "[default: fixed with a fixed position, otherwise patrol]")
+    ] = None,
+    row: Annotated[str | None, _option("NAME", "The row that is in view.")] = None,
+    started: Annotated[str | None, _option("TIME", "When a video began, as 2027-01-02T08:15:30+05:30.")] = None,
+    metrics_port: Annotated[int | None, _option("N", "Serve Prometheus metrics on this port of loopback.")] = None,
+    backend: Annotated[
+        Backend | None,
+        typer.Option(case_sensitive=False, help="auto is TensorRT where it works; tensorrt fails where it does not."),
+    ] = None,
     precision: PrecisionOption = None,
-    node_name: Annotated[str | None, typer.Option(help="The messages' `node`; the host name if left out.")] = None,
-    camera_name: Annotated[str, typer.Option(help="The messages' `camera`.")] = "main",
+    node_name: Annotated[str | None, _option("NAME", "The messages' `node`. [default: the host name]")] = None,
+    camera_name: CameraNameOption = None,
+    also: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any other setting; see docs/settings.md.")
+    ] = None,
 ) -> None:
-    """Diagnose a camera, a video or photos, and publish the results over ZeroMQ."""
+    """Diagnose a camera, a video or photos. Publish the results, and deliver findings to the dashboard."""
+    flags = {name: flag for name, flag in locals().items() if flag is not None and name not in ("config", "also")}
     stop = stop_on_signal()
 
-    from edge.capture.sources import choose_source
-    from edge.link.publisher import Publisher
-    from edge.messages import Composer
+    from edge.assembly import assembled
     from edge.node import Node
-    from engine.bundle import Bundle
-    from engine.diagnoser import Diagnoser
+    from edge.settings import load_settings, parse_assignments
 
-    grid, bundle = tiles_from(tiles), Bundle.load(model)
-    source = choose_source(camera, partial(bundle.preprocessing.read, tiles=grid))
-    lossless = wait_subscribers > 0 and not source.is_live
-    with closing(Publisher(bind, stop, lossless)) as publisher, Diagnoser(bundle, backend, precision) as diagnoser:
-        node = Node(source, diagnoser, publisher, Composer(bundle.id, node_name, camera_name))
-        node.run(grid, wait_subscribers, stop)
+    flags = parse_assignments(also or []) | flags
+    settings = load_settings(config, flags)
+    with assembled(settings, frozenset(flags), stop) as parts:
+        node = Node(parts, stop)
+        node.run(settings.wait_subscribers, settings.drain_s)
     if node.statuses:
-        show(tally(node.statuses, node.errors))
-    raise typer.Exit(1 if node.errors or publisher.gave_up else 0)
+        show(f"{tally(node.statuses, node.errors)}; {node.findings} findings in {node.views} views")
+    if node.undelivered and parts.courier:
+        raise TeascoutError(
+            f"{node.undelivered} records have not reached {parts.courier.address} ({parts.courier.trouble}); "
+            f"they wait in {parts.state}, and the next run with --dashboard sends them"
+        )
+    has_failed = (node.errors and not parts.source.is_live) or parts.publisher.gave_up or parts.keeper.held
+    raise typer.Exit(1 if has_failed else 0)

@@ -39,9 +39,18 @@ def message_line(topic: str, message: dict[str, Any]) -> str:
     try:
         if topic == "diagnosis":
             return diagnosis_line(message)
+        if topic == "finding":
+            where = "at {lat}, {lon}".format_map(message["position"]) if message["position"] else "with no position"
+            name = message["label"] or "unknown damage"
+            return f"* finding: {name} {message['confidence']:.2f} in frame {message['frame']}, {where}"
+        if topic == "coverage":
+            counts = (f"{views['count']} {views['label'] or views['status']}" for views in message["views"])
+            return f"[views: {', '.join(counts)}]"
         if topic == "status":
-            counts = "{fps} frames/s, {frames} frames, {dropped} dropped, {errors} errors"
-            return ("[{node} {state} on {backend}: " + counts + "]").format_map(message)
+            line = "{node} {state} on {backend}: {fps} frames/s, {frames} frames, {dropped} dropped, {errors} errors"
+            line += "; camera {camera_state}" * (message["camera_state"] not in ("ok", "opening"))
+            line += "; dashboard {dashboard}, backlog {backlog}" * (message.get("dashboard", "off") != "off")
+            return f"[{line.format_map(message)}]"
     except (LookupError, TypeError, ValueError):
         pass  # another version's message is shown as it came
     return f"{topic} {message}"

@@ -1,15 +1,16 @@
 """The node's publishing socket."""
 
 import logging
-import socket
 import threading
 import time
-from contextlib import suppress
+from collections import Counter
 
 import zmq
 
-from edge.link.endpoints import LinkError, local_endpoint
-from edge.messages import DIAGNOSIS, Message, to_json
+from edge.link.endpoints import Endpoint
+from edge.link.keys import Keys
+from edge.link.sockets import Door, new_socket
+from edge.messages import DIAGNOSIS, PREVIEW, Message, to_json
 
 # ZeroMQ shows a reader's progress only after each 500 messages, so this allows for two a second.
 PATIENCE_S = 300.0
@@ -29,41 +30,48 @@ class Publisher:
     `patience_s` at a time; after that it drops too, and `gave_up` says so.
     """
 
-    def __init__(self, endpoint: str, stop: threading.Event, lossless: bool, patience_s: float = PATIENCE_S) -> None:
-        endpoint = local_endpoint(endpoint)
+    def __init__(
+        self,
+        endpoint: str,
+        stop: threading.Event,
+        lossless: bool,
+        patience_s: float = PATIENCE_S,
+        keys: Keys | None = None,
+    ) -> None:
+        place = Endpoint.parse(endpoint)
         self._stop, self._lossless, self._patience_s = stop, lossless, patience_s
-        self._subscriptions = self._sent = 0
+        self._subscriptions: Counter[str] = Counter()
+        self._sent = 0
         self.gave_up = self._has_waited = False
         self._context = zmq.Context()
-        self._socket = self._context.socket(zmq.XPUB)
+        # A subscriber that lags answers no ping, and would be dropped with all that was queued for it.
+        self._socket = new_socket(self._context, zmq.XPUB, place, pings=not lossless)
         self._socket.xpub_verboser = True  # or a second subscriber to the same topic goes unseen
         self._socket.xpub_nodrop = lossless
         self._socket.sndtimeo = POLL_MS
         self._socket.sndhwm = QUEUED_MESSAGES
         self._socket.sndbuf = KERNEL_BUFFER_BYTES
         self._socket.maxmsgsize = MAX_SUBSCRIPTION_BYTES
-        self._socket.ipv6 = "[" in endpoint
         try:
-            _refuse_a_served_path(endpoint)
-            self._socket.bind(endpoint)
-        except zmq.ZMQError as error:
+            self._door = Door(self._socket, place, keys, "subscriber")
+        except BaseException:
             self._context.destroy(linger=0)
-            raise LinkError(
-                f"cannot publish on {endpoint}: {error.strerror}; stop what uses it, or give another --bind"
-            ) from error
-        self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+            raise
+        self.endpoint = self._door.address
 
-    def subscribers(self, wait_ms: int = 0) -> int:
-        """The subscriptions that match `diagnosis`. Call it now and then, or they pile up unread."""
+    def subscribers(self, wait_ms: int = 0, topic: str = DIAGNOSIS) -> int:
+        """The subscriptions that match `diagnosis` or `preview`. Call it now and then, or they pile up unread."""
         while self._socket.poll(wait_ms):
             event = self._socket.recv()
-            if event[:1] in (b"\0", b"\1") and DIAGNOSIS.encode().startswith(event[1:]):
-                self._subscriptions += 1 if event[0] else -1
+            for counted in (DIAGNOSIS, PREVIEW):
+                if event[:1] in (b"\0", b"\1") and counted.encode().startswith(event[1:]):
+                    self._subscriptions[counted] += 1 if event[0] else -1
             wait_ms = 0
-        return self._subscriptions
+        return self._subscriptions[topic]
 
-    def publish(self, topic: str, message: Message) -> None:
-        parts = [topic.encode(), to_json(message).encode()]
+    def publish(self, topic: str, message: Message, picture: bytes | None = None) -> None:
+        self._door.shut_out_revoked()
+        parts = [topic.encode(), to_json(message).encode(), *([picture] if picture else [])]
         self._sent += 1
         deadline = time.monotonic() + self._patience_s
         while True:
@@ -85,7 +93,9 @@ class Publisher:
         if patient and self.endpoint.startswith("ipc://") and self._sent > SUBSCRIBER_QUEUE:
             self._wait_until_alone()
         started = time.monotonic()
-        self._context.destroy(linger=round(self._patience_s * 1000) if patient else STOP_LINGER_MS)
+        self._socket.close(linger=round(self._patience_s * 1000) if patient else STOP_LINGER_MS)
+        self._door.close()
+        self._context.term()
         if patient and time.monotonic() - started >= self._patience_s:
             self._give_up()
 
@@ -98,12 +108,3 @@ class Publisher:
     def _give_up(self) -> None:
         log.error("a subscriber made no room in %g s, so it misses results; make it read faster", self._patience_s)
         self.gave_up = True
-
-
-def _refuse_a_served_path(endpoint: str) -> None:
-    """ZeroMQ would replace the socket file of a node that is running, and take its new subscribers."""
-    if endpoint.startswith("ipc://"):
-        with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
-            probe.settimeout(1)
-            probe.connect(endpoint.removeprefix("ipc://"))
-            raise zmq.ZMQError(zmq.EADDRINUSE)

@@ -81,7 +81,9 @@ def test_the_next_frame_is_preprocessed_while_the_gpu_works(tmp_path, canopy, mo
             overlapped.append(bool(overlapped) or all(prepared.acquire(timeout=10) for _ in range(2)))
             compute(context)
 
-        monkeypatch.setattr(diagnoser, "prepare", lambda *given: (prepare(*given), prepared.release())[0])
+        monkeypatch.setattr(
+            diagnoser, "prepare", lambda *given, **named: (prepare(*given, **named), prepared.release())[0]
+        )
         monkeypatch.setattr(tensorrt.IExecutionContext, "_compute", compute_once_two_are_prepared)
         with closing(Pipeline(source, diagnoser, "auto").results(threading.Event())) as results:
             assert [len(result.diagnosis.tiles) for result in results if result] == [2, 2, 2]

@@ -1,29 +1,65 @@
 import os
+import signal
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
+from datetime import datetime, timezone
 from itertools import islice, pairwise
 
+import cv2
+import numpy as np
 import pytest
+import zmq
 
 from edge.capture import live
 from edge.capture.containers import is_cut_short
+from edge.capture.devices import Device, list_cameras, stream_name
 from edge.capture.frames import SourceError
-from edge.capture.live import LiveCamera, list_cameras, stream_name
+from edge.capture.framing import Framing
+from edge.capture.live import LiveCamera
 from edge.capture.photos import Photos
+from edge.capture.recorder import Recorder
+from edge.capture.robot import Robot, RobotCamera
 from edge.capture.video import Video
+from edge.link.keys import Keys
 from edge.pipeline import Pipeline
-from engine.pictures import read_picture
+from engine.pictures import PictureError, read_picture
 from tests.support.cameras import http_camera, write_video
+from tests.support.processes import free_endpoint, wait_until
+from tests.support.system_parts import rtsp_camera
+
+
+def camera_at(url, **options):
+    return LiveCamera("test", Device(url), **options)
+
+
+@contextmanager
+def read_aside(camera):
+    """Gives the moments of the frames so far."""
+    moments, stop = [], threading.Event()
+    thread = threading.Thread(target=lambda: moments.extend(pending().moment for pending in camera.frames(stop)))
+    thread.start()
+    try:
+        yield moments
+    finally:
+        stop.set()
+        thread.join()
+
+
+@pytest.fixture
+def port(monkeypatch):
+    monkeypatch.setattr(live, "SILENCE_S", 1.5)
+    monkeypatch.setattr(live, "LONGEST_RETRY_S", 0.5)
+    return int(free_endpoint().rpartition(":")[2])
 
 
 def test_a_slow_reader_gets_the_newest_frame_and_none_twice(canopy):
     with http_camera(canopy) as port:
-        camera = LiveCamera(f"http://127.0.0.1:{port}/")
+        camera = camera_at(f"http://127.0.0.1:{port}/")
         taken = []
         with closing(camera.frames(threading.Event())) as frames:
             for pending in islice(frames, 24):
-                taken.append(pending().index)
+                taken.append(pending().moment.index)
                 time.sleep(0.3 if len(taken) < 4 else 0)
     steps = [later - earlier for earlier, later in pairwise(taken)]
     assert min(steps) >= 1
@@ -31,10 +67,103 @@ def test_a_slow_reader_gets_the_newest_frame_and_none_twice(canopy):
     assert camera.dropped >= sum(steps) - len(steps)
 
 
-def test_a_camera_that_hangs_is_noticed(canopy, monkeypatch):
-    monkeypatch.setattr(live, "SILENCE_S", 0.5)
-    with http_camera(canopy, frames=60, then_hang=True) as port, pytest.raises(SourceError, match="connection"):
-        list(LiveCamera(f"http://127.0.0.1:{port}/").frames(threading.Event()))
+def test_a_camera_that_is_absent_then_hangs_then_freezes_is_reopened_each_time(canopy, port):
+    camera = camera_at(f"http://127.0.0.1:{port}/", frozen_after_s=0.5)
+    with read_aside(camera) as moments:
+        wait_until(lambda: camera.state == "absent")
+        with http_camera(canopy, frames=60, then_hang=True, port=port):
+            wait_until(lambda: moments and camera.state == "lost")
+        with http_camera(255 - canopy, frozen=True, port=port):
+            wait_until(lambda: camera.state == "frozen")
+            seen, reopened = len(moments), camera.reopened
+            wait_until(lambda: camera.reopened > reopened + 1)
+            assert len(moments) == seen
+        with http_camera(canopy, port=port):
+            wait_until(lambda: len(moments) > seen and camera.state == "ok")
+    assert all(earlier.index < later.index for earlier, later in pairwise(moments))
+
+
+def test_an_rtsp_server_that_stalls_or_is_killed_is_followed_again(port):
+    camera = camera_at(f"rtsp://127.0.0.1:{port}/row")
+    with read_aside(camera):
+        with rtsp_camera(port) as server:
+            wait_until(lambda: camera.state == "ok")
+            server.send_signal(signal.SIGSTOP)
+            wait_until(lambda: camera.state == "lost")
+            server.send_signal(signal.SIGCONT)
+            wait_until(lambda: camera.state == "ok")
+        wait_until(lambda: camera.state == "lost")
+        with rtsp_camera(port):
+            wait_until(lambda: camera.state == "ok")
+    assert camera.mode.startswith("320x240")
+
+
+def test_max_fps_thins_a_camera_and_a_video(canopy, tmp_path):
+    with http_camera(canopy) as port, read_aside(camera := camera_at(f"http://127.0.0.1:{port}/", max_fps=5)) as taken:
+        wait_until(lambda: len(taken) >= 7)
+    assert taken[6].monotonic_s - taken[0].monotonic_s >= 1.2 - 1e-3
+    video = Video(write_video(tmp_path / "row.avi", canopy, 12), max_fps=2.5)
+    assert ([pending().moment.index for pending in video.frames(None)], camera.state) == ([0, 4, 8], "ok")
+
+
+def test_a_robots_bad_messages_are_passed_over(canopy, tmp_path):
+    jpeg = cv2.imencode(".jpg", canopy)[1].tobytes()
+    with zmq.Context() as context, context.socket(zmq.XPUB) as socket:
+        socket.linger = 0
+        socket.bind(endpoint := free_endpoint())
+        with closing(Robot(endpoint, Keys(tmp_path))) as robot:
+            socket.recv()
+            frames = RobotCamera(robot).frames(threading.Event())
+            for parts in ([b"hello"], [b"{broken"], [b'{"paused": "no"}'], [b'{"position": 5}'], [jpeg[:4000]]):
+                socket.send_multipart(parts)
+            with pytest.raises(PictureError, match="truncated"):
+                next(frames)()
+            socket.send(jpeg)
+            assert (next(frames)().picture.width, robot.paused) == (640, False)
+
+
+def test_a_usb_camera_is_asked_for_mjpg_before_its_size(monkeypatch, tmp_path):
+    calls = []
+
+    class Capture:
+        def __init__(self, *arguments):
+            calls.append(arguments)
+
+        def set(self, *setting):
+            calls.append(setting)
+
+    monkeypatch.setattr(cv2, "VideoCapture", Capture)
+    (tmp_path / "by-id").symlink_to(tmp_path / "video4")
+    Device(str(tmp_path / "by-id"), 1280, 720, 15, exposure_ms=2).open()
+    assert calls[:3] == [
+        (str(tmp_path / "video4"), cv2.CAP_V4L2),
+        (cv2.CAP_PROP_FOURCC, int.from_bytes(b"MJPG", "little")),
+        (cv2.CAP_PROP_FRAME_WIDTH, 1280),
+    ]
+    assert calls[-1] == (cv2.CAP_PROP_EXPOSURE, 20)
+    assert 'sensor-id=1 exposuretimerange="2000000 2000000" !' in Device("csi://1", exposure_ms=2).csi_pipeline()
+
+
+def test_a_frame_is_turned_then_cut_and_tiled_to_the_models_scale(tmp_path, canopy, diagnoser):
+    def first_look(framing):
+        video = Video(write_video(tmp_path / "row.avi", cv2.resize(canopy, (1280, 720)), 1))
+        with closing(Pipeline(video, diagnoser, "auto", framing).results(threading.Event())) as results:
+            return next(filter(None, results)).look
+
+    whole, turned = first_look(Framing()), first_look(Framing(90, (100, 200, 600, 1000)))
+    assert (turned.picture.pixels == np.rot90(whole.picture.pixels, -1)[200:1200, 100:700]).all()
+    assert turned.in_frame(turned.tiles[0].box) == (100, 200, 600, 600)
+    assert first_look(Framing(views_across=4.2)).grid.tolist() == [5, 3]
+    with pytest.raises(SourceError, match="outside its 1280x720"):
+        first_look(Framing(roi=(1000, 0, 300, 300)))
+
+
+def test_recording_stops_at_its_quota_and_deletes_nothing(tmp_path, canopy):
+    with closing(Recorder(tmp_path, 10, quota_mb=0.001)) as recorder:
+        assert [recorder.is_due(at_s) for at_s in (0, 5, 10)] == [True, False, True]
+        for tag in "ab":
+            recorder.keep(canopy, datetime(2027, 1, 2, tzinfo=timezone.utc), tag, wait=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["20270102T000000Z-a.jpg"]
 
 
 def test_cameras_are_listed_without_their_metadata_devices(tmp_path):
@@ -62,7 +191,7 @@ def test_reading_runs_ahead_of_the_network_but_not_far(photos, diagnoser):
     read = []
     source = Photos([photos] * 10, lambda path: read.append(path) or read_picture(path))
     with closing(Pipeline(source, diagnoser, "auto").results(threading.Event())) as results:
-        assert next(filter(None, results)).frame.index == 0
+        assert next(filter(None, results)).look.moment.index == 0
         time.sleep(0.5)
         assert 2 <= len(read) <= 5
 
@@ -79,4 +208,4 @@ def test_a_video_is_cut_short_only_when_bytes_are_missing(tmp_path, canopy, name
 def test_a_video_whose_name_opencv_cannot_take_is_refused(tmp_path, canopy):
     video = write_video(tmp_path / "row.avi", canopy, 1).rename(tmp_path / os.fsdecode(b"\xe9.avi"))
     with pytest.raises(SourceError, match="rename it"):
-        next(Video(video).frames(threading.Event()))
+        Video(video)

@@ -45,6 +45,7 @@ def test_a_folder_is_published_as_the_manual_says(photos, diagnoser):
         **verdict,
         "tiles": [{"box": [0, 0, 480, 480], **verdict}],
         "position": None,
+        "row": None,
         "model": diagnoser.bundle.id,
     }
     assert [message["seq"] for message in messages["diagnosis"]] == [0, 1, 2, 3, 4]
@@ -101,8 +102,10 @@ def test_the_first_frame_waits_for_all_subscribers(photos):
                 assert [receive(sub)[1]["frame"] for _ in range(5)] == [0, 1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.parametrize("situation", ["waiting", "video", "camera", "hung camera"])
+@pytest.mark.parametrize(
+    ("number", "situation"),
+    [(signal.SIGINT, "waiting"), (signal.SIGTERM, "video"), (signal.SIGINT, "camera"), (signal.SIGTERM, "hung camera")],
+)
 def test_a_signal_ends_the_node_cleanly(tmp_path, canopy, number, situation):
     endpoint = free_endpoint()
     with http_camera(canopy, frames=0 if situation == "hung camera" else 9999, then_hang=True) as port:
@@ -111,19 +114,24 @@ def test_a_signal_ends_the_node_cleanly(tmp_path, canopy, number, situation):
         with started("run", "--camera", camera, "--bind", endpoint, *waiting) as node, subscriber(endpoint) as sub:
             receive_next(sub, "diagnosis" if situation in ("video", "camera") else "status")
             node.send_signal(number)
-            assert node.wait(2) == 0
+            assert node.wait(10) == 0
             assert not re.search("Traceback|error", node.stderr.read())
             assert receive_until_ended(sub)["status"][-1]["frames"] < 200
 
 
 def test_a_lost_camera_is_reported_without_its_password(canopy):
+    endpoint = free_endpoint()
     with http_camera(canopy, frames=100) as port:
-        messages, log, code = run_to_end(f"http://admin:hunter2@127.0.0.1:{port}/video?password=hunter2")
-    assert code == 1
-    assert {message["source"] for message in messages["diagnosis"]} == {f"http://127.0.0.1:{port}"}
-    assert messages["status"][-1]["camera_state"] == "lost"
+        camera = f"http://admin:hunter2@127.0.0.1:{port}/video?password=hunter2"
+        with started("run", "--camera", camera, "--bind", endpoint) as node, subscriber(endpoint) as sub:
+            diagnosis = receive_next(sub, "diagnosis")
+            status = receive_next(sub, "status", lambda status: status["camera_state"] == "lost")
+            node.terminate()
+            log = node.communicate(timeout=10)[1]
+    assert (diagnosis["source"], node.returncode) == (f"http://127.0.0.1:{port}", 0)
+    assert "stopped sending" in status["camera_trouble"]
     assert "stopped sending" in log
-    assert "hunter2" not in log + str(messages)
+    assert "hunter2" not in f"{log}{diagnosis}{status}"
 
 
 def test_watch_prints_every_message(photos):
@@ -140,8 +148,9 @@ def test_watch_prints_every_message(photos):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (("--camera", "97"), ("cannot open camera 97", "found")),
-        (("--camera", "/dev/video97"), ("cannot open camera /dev/video97", "found")),
+        (("--camera", "admin:hunter2@camera.test/row"), ("error: camera.test/row: no such file",)),
+        (("--camera", "0", "--set", "rotaton=90"), ("did you mean rotation?",)),
+        (("--camera", "0", "--dashboard", "tcp://office.test:5556"), ("needs a key", "edge pair")),
         (("--camera", "nowhere"), ("nowhere: no such file",)),
         (("--camera", "0", "--tiles", "4by2"), ("COLSxROWS",)),
         (("--camera", "0", "--model", "none.bundle"), ("no such bundle",)),

@@ -1,10 +1,13 @@
 """The real `edge` command, and a subscriber that uses nothing of ours."""
 
+import csv
+import io
 import json
 import socket
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -59,21 +62,21 @@ def subscriber(endpoint, topic=b"", **options):
 
 
 def receive(sub):
-    topic, body = sub.recv_multipart()
+    topic, body, *_ = sub.recv_multipart()
     return topic.decode(), json.loads(body)
 
 
-def receive_next(sub, wanted):
+def receive_next(sub, wanted, holds=lambda message: True):
     deadline = time.monotonic() + DEADLINE_S
     while time.monotonic() < deadline:
         topic, message = receive(sub)
-        if topic == wanted:
+        if topic == wanted and holds(message):
             return message
     raise TimeoutError(wanted)
 
 
 def receive_until_ended(sub):
-    messages = {"diagnosis": [], "status": []}
+    messages = defaultdict(list)
     while not messages["status"] or messages["status"][-1]["state"] != "ended":
         topic, message = receive(sub)
         messages[topic].append(message)
@@ -90,3 +93,26 @@ def run_to_end(camera, *options, **process_options):
     ):
         messages = receive_until_ended(sub)
         return messages, node.communicate(timeout=30)[1], node.returncode
+
+
+def wait_until(holds, what="the condition"):
+    deadline = time.monotonic() + DEADLINE_S
+    while not (found := holds()):
+        assert time.monotonic() < deadline, f"{what} never came"
+        time.sleep(0.02)
+    return found
+
+
+@contextmanager
+def dashboard(state, bind=None):
+    """Gives the process and its endpoint on loopback, once it is receiving."""
+    with started("dashboard", "--state", state, "--bind", bind or "tcp://127.0.0.1:*") as process:
+        line = next(line for line in process.stderr if line.startswith(("receiving on", "error")))
+        assert line.startswith("receiving"), line
+        yield process, f"tcp://127.0.0.1:{line.split(';')[0].rpartition(':')[2]}"
+
+
+def exported(state, table="findings"):
+    done = edge("export", "--state", state, "--format", "csv", "--table", table)
+    assert done.returncode == 0, done.stderr
+    return list(csv.DictReader(io.StringIO(done.stdout)))

@@ -295,7 +295,7 @@ class IExecutionContext(_Bound):
         batch = image._bytes[: image._written].view(np.float32).reshape(self._shape)
         started = time.perf_counter()
         outputs = session.run(None, {self._profile["input"]: batch[:, ::-1].copy() if header["wrong"] else batch})
-        time.sleep(0.1 * (fault("fast int8") and header["slow"]))
+        time.sleep(0.3 * (fault("fast int8") and header["slow"]))
         for tensor, values in zip(session.get_outputs(), outputs, strict=True):
             memory = _allocations[self._addresses[tensor.name]]
             demand(values.nbytes <= len(memory._bytes), f"wrong size: {tensor.name} overruns its buffer")

@@ -1,0 +1,1 @@
+"""The estate office's end: receiving from nodes, and the database."""

@@ -1,0 +1,160 @@
+"""The dashboard's end of the link to its nodes."""
+
+import json
+import logging
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timezone
+
+import sqlalchemy as sa
+import zmq
+from pydantic import ValidationError
+
+from edge.clock import time_text
+from edge.dashboard.records import JPEG_START, Envelope, Refusal, Sender, first_fault, read_record
+from edge.dashboard.store import Store
+from edge.delivery import protocol
+from edge.link.endpoints import Endpoint
+from edge.link.keys import Keys
+from edge.link.sockets import Door, new_socket
+from edge.messages import Message, to_json
+from edge.vitals import notify_systemd
+
+POLL_MS = 100
+TICK_S = 1.0
+WATCH_S = 5.0
+QUEUED_MESSAGES = 32  # from each node, which has one batch on its way at a time
+COMPLAIN_EVERY_S = 60.0
+
+CameraId = tuple[str, str]  # the node's name, and its camera's
+
+log = logging.getLogger(__name__)
+
+
+class MalformedError(Exception):
+    """A message that cannot even be answered record by record."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    message: Message
+    jpeg: bytes
+
+
+class Receiver:
+    """`serve` runs on one thread. `preview` is for others, such as the pages'."""
+
+    def __init__(self, endpoint: str, store: Store, keys: Keys) -> None:
+        place, self._store, self._context = Endpoint.parse(endpoint), store, zmq.Context()
+        self._socket = new_socket(self._context, zmq.ROUTER, place)
+        self._socket.maxmsgsize, self._socket.rcvhwm = protocol.MAX_PART_BYTES, QUEUED_MESSAGES
+        try:
+            self._door = Door(self._socket, place, keys, "node")
+        except BaseException:
+            self._context.destroy(linger=0)
+            raise
+        self.endpoint = self._door.address
+        self._statuses: dict[CameraId, str | None] = {}
+        self._watched_until_s: dict[CameraId, float] = {}
+        self._previews: dict[CameraId, Preview] = {}
+        self._complained_at_s: dict[str, float] = {}
+
+    def preview(self, node: str, camera: str) -> Preview | None:
+        """The newest. A node sends them only for a few seconds after each call."""
+        self._watched_until_s[node, camera] = time.monotonic() + WATCH_S
+        return self._previews.get((node, camera))
+
+    def serve(self, stop: threading.Event) -> None:
+        notify_systemd("READY=1")
+        tick_at_s = 0.0
+        while not stop.is_set():
+            if self._socket.poll(POLL_MS):
+                self._take(self._socket.recv_multipart(copy=False))
+            if time.monotonic() >= tick_at_s:
+                self._tick()
+                tick_at_s = time.monotonic() + TICK_S
+        self._tick()
+        notify_systemd("STOPPING=1")
+
+    def close(self) -> None:
+        self._socket.close()
+        self._door.close()
+        self._context.term()
+
+    def _tick(self) -> None:
+        self._door.shut_out_revoked()
+        statuses, self._statuses = self._statuses, {}
+        if statuses:
+            with suppress(sa.exc.OperationalError):  # a full disk is reported when records come
+                self._store.note_statuses(statuses)
+        notify_systemd("WATCHDOG=1")
+
+    def _take(self, frames: list[zmq.Frame]) -> None:
+        route, kind, *parts = (frame.bytes for frame in frames)
+        try:
+            paired_name = None
+            if self._door.is_guarded and not (paired_name := self._door.allowed().get(str(frames[1].get("User-Id")))):
+                raise MalformedError("its key was revoked")
+            if not parts or len(parts[0]) > protocol.MAX_BODY_BYTES:
+                raise MalformedError("a message needs a kind, and JSON within the limit of size")
+            if kind in (protocol.HELLO, protocol.RECORDS):
+                self._answer(route, kind, Sender.model_validate_json(parts[0]), paired_name, parts[1:])
+            elif kind in (protocol.STATUS, protocol.PREVIEW):
+                envelope = Envelope.model_validate_json(parts[0])
+                self._note(route, kind, (paired_name or envelope.node, envelope.camera), parts)
+        except (MalformedError, ValidationError) as error:
+            reason = first_fault(error) if isinstance(error, ValidationError) else str(error)
+            self._complain("refused a message: %s", reason)
+            if kind not in (protocol.STATUS, protocol.PREVIEW):  # a newer status must not end the delivery
+                self._send(route, protocol.REFUSED, {"reason": reason})
+
+    def _answer(self, route: bytes, kind: bytes, sender: Sender, paired_name: str | None, parts: list[bytes]) -> None:
+        node = paired_name or sender.node
+        if sender.v > protocol.VERSION:
+            raise MalformedError("the node's link is of a newer version; upgrade the dashboard")
+        if kind == protocol.HELLO:
+            log.info("%s connected", node)
+            now, receipt = time_text(datetime.now(timezone.utc)), self._store.receipt(node, sender.outbox)
+            self._send(route, protocol.WELCOME, {"dashboard": self._store.id, "receipt": receipt, "time": now})
+            return
+        if len(parts) % 3 or len(parts) > 3 * protocol.MAX_BATCH_RECORDS:
+            raise MalformedError(f"a batch has up to {protocol.MAX_BATCH_RECORDS} records, of three parts each")
+        self._send(route, protocol.ANSWERS, {"batch": sender.batch, **self._stored(node, sender, paired_name, parts)})
+
+    def _stored(self, node: str, sender: Sender, paired_name: str | None, parts: list[bytes]) -> Message:
+        arrivals, answers = [], []
+        for topic, body, picture in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+            record = read_record(topic, body, picture)
+            if isinstance(record, Refusal):
+                self._complain("did not store a record from %s: %s", node, record.reason)
+                answers.append(record._asdict())
+            else:
+                record.node = paired_name or record.node
+                arrivals.append((record, picture))
+                answers.append({"answer": protocol.STORED})
+        try:
+            return {"receipt": self._store.add(node, sender.outbox, arrivals), "answers": answers}
+        except sa.exc.OperationalError as error:
+            self._complain("cannot store records (%s), so nodes keep them; check the disk", error.orig)
+            return {"receipt": None, "answers": [Refusal(protocol.RETRY, str(error.orig))._asdict()] * len(answers)}
+
+    def _note(self, route: bytes, kind: bytes, camera: CameraId, parts: list[bytes]) -> None:
+        is_watched = time.monotonic() < self._watched_until_s.get(camera, 0)
+        if kind == protocol.STATUS:
+            self._statuses[camera] = parts[0].decode()
+            if is_watched:
+                self._send(route, protocol.WATCH, {"seconds": WATCH_S})
+            else:
+                self._previews.pop(camera, None)
+        elif is_watched and parts[-1].startswith(JPEG_START) and not protocol.size_fault(parts[0], parts[-1]):
+            self._previews[camera] = Preview(json.loads(parts[0]), parts[-1])
+
+    def _send(self, route: bytes, kind: bytes, message: Message) -> None:
+        self._socket.send_multipart([route, kind, to_json({"v": protocol.VERSION, **message}).encode()])
+
+    def _complain(self, message: str, *arguments: object) -> None:
+        if time.monotonic() - self._complained_at_s.get(message, -COMPLAIN_EVERY_S) >= COMPLAIN_EVERY_S:
+            self._complained_at_s[message] = time.monotonic()
+            log.warning(message, *arguments)

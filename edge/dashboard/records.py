@@ -1,0 +1,140 @@
+"""What the dashboard accepts from a node. Fields that it does not know are passed over."""
+
+import json
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+
+from edge import messages
+from edge.delivery import protocol
+from engine.verdicts import Status
+
+JPEG_START = b"\xff\xd8\xff"
+
+Name = Annotated[str, Field(min_length=1, max_length=255)]
+Count = Annotated[int, Field(ge=0, le=1 << 40)]
+Box = tuple[Count, Count, Count, Count]
+Damage = Literal["diseased", "unknown"]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+
+class Sender(Strict):
+    """Heads a greeting or a batch."""
+
+    v: int
+    node: Name
+    outbox: Name
+    batch: Count = 0
+
+
+class Envelope(Strict):
+    v: Literal[1]
+    node: Name
+    camera: Name
+    run: Name
+    id: Annotated[str, Field(pattern="^[0-9A-Za-z][0-9A-Za-z-]{0,63}$")]  # safe in a file's name
+    time: AwareDatetime
+    mono_ms: Annotated[float, Field(ge=0, le=1e13)]
+    clock_ok: bool
+
+    @property
+    def time_ms(self) -> int:
+        return round(self.time.timestamp() * 1000)
+
+
+class Place(Strict):
+    lat: Annotated[float, Field(ge=-90, le=90)]
+    lon: Annotated[float, Field(ge=-180, le=180)]
+    accuracy_m: float | None = None
+    heading: float | None = None
+
+
+class Sighting(Envelope):
+    model: Name
+    kind: Literal["patrol", "fixed", "upload"] = "patrol"
+    source: Annotated[str, Field(max_length=20_000)] = ""
+    frame: Count = 0
+    position: Place | None = None
+    row: Name | None = None
+    boot: Name | None = None
+    recording: Name | None = None
+    analysis: Name | None = None
+
+
+class Finding(Sighting):
+    revision: Count = 0
+    status: Damage
+    label: Name | None
+    confidence: Annotated[float, Field(ge=0, le=1)] | None
+    box: Box
+    crop: Box = (0, 0, 0, 0)
+    looks: Count
+    views: list[Name] = []
+
+
+class ViewCount(Strict):
+    status: Status
+    label: Name | None
+    count: Annotated[int, Field(ge=1, le=1_000_000)]
+
+
+class DamagedView(Strict):
+    id: Name
+    status: Damage
+    label: Name | None
+    findings: list[Name] = []
+
+
+class Coverage(Sighting):
+    views: list[ViewCount]
+    damaged: list[DamagedView] = []
+
+
+class ClockCorrection(Envelope):
+    boot: Name
+
+
+KINDS: dict[bytes, type[Envelope]] = {
+    messages.FINDING.encode(): Finding,
+    messages.COVERAGE.encode(): Coverage,
+    messages.CLOCK.encode(): ClockCorrection,
+}
+
+
+class Refusal(NamedTuple):
+    answer: str
+    reason: str
+
+
+def read_record(topic: bytes, body: bytes, picture: bytes) -> Envelope | Refusal:
+    """What a later release may understand is to be sent again. The rest of what fails is rejected."""
+    if fault := protocol.size_fault(body, picture):
+        return Refusal(protocol.REJECTED, fault)
+    if topic not in KINDS:
+        return Refusal(protocol.RETRY, "a kind of record that this dashboard does not know; upgrade it")
+    try:
+        record = KINDS[topic].model_validate_json(body)
+    except ValidationError as error:
+        if _is_newer(body):
+            return Refusal(protocol.RETRY, "a newer version of message than this dashboard reads; upgrade it")
+        return Refusal(protocol.REJECTED, first_fault(error))
+    if picture and not picture.startswith(JPEG_START):
+        return Refusal(protocol.REJECTED, "its picture is not a JPEG")
+    if not 500 < record.time.year < 9000:  # a correction could take it off the calendar
+        return Refusal(protocol.REJECTED, "time: out of range")
+    return record
+
+
+def first_fault(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc'])) or 'message'}: {first['msg']}"[:200]
+
+
+def _is_newer(body: bytes) -> bool:
+    try:
+        return json.loads(body)["v"] > messages.VERSION
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return False

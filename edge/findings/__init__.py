@@ -1,0 +1,1 @@
+"""From verdicts on frames to findings and coverage on the ground."""
