@@ -3,10 +3,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 PIP_INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# Much of the tests' time is spent waiting for other processes. torch must not spin meanwhile.
+PYTEST_FLAGS ?= --numprocesses 2 --dist loadfile
 # On a Jetson, OpenCV and TensorRT are the system's.
 VENV_FLAGS = $(if $(findstring tegra,$(shell uname -r)),--system-site-packages)
 
-.PHONY: demo install test test-jetpack lint bench lock
+.PHONY: demo install test test-jetpack system-parts lint bench lock
 
 # The camera goes through the environment, so that the shell never reads a path or a password as code.
 demo: export DEMO_CAMERA := $(value CAMERA)
@@ -15,13 +17,27 @@ demo: install
 
 install: $(VENV)/node.stamp
 
-test: lint
-	$(BIN)/pytest
+test: lint system-parts
+	OMP_WAIT_POLICY=passive $(BIN)/pytest $(PYTEST_FLAGS)
 
-# The node's tests on what JetPack 6.2 brings: Python 3.10, for which the lock has numpy 1 and OpenCV 4. No torch.
-test-jetpack: .venv-jetpack/jetpack.stamp
+# What depends on the versions that JetPack 6.2 brings: Python 3.10, for which the lock has numpy 1, OpenCV 4 and
+# SQLAlchemy 2.0. No torch.
+JETPACK_TESTS = tests/engine/test_diagnoser.py tests/engine/test_pictures.py tests/engine/test_quality.py \
+	tests/engine/test_resize.py tests/engine/test_visushrink.py tests/engine/runners/test_every_runner.py \
+	tests/edge/test_capture.py tests/edge/test_delivery.py tests/edge/test_findings.py tests/edge/test_position.py \
+	tests/edge/test_settings.py tests/edge/test_patrol.py::test_a_robot_directs_a_node_that_reports_to_systemd_and_prometheus \
+	tests/test_installed.py::test_the_base_install_has_wheels_for_a_jetson
+test-jetpack: .venv-jetpack/jetpack.stamp system-parts
 	.venv-jetpack/bin/python -c "import cv2, numpy; assert (numpy.__version__[0], cv2.__version__[0]) == ('1', '4')"
-	.venv-jetpack/bin/pytest --ignore tests/train --deselect tests/test_installed.py::test_it_works
+	.venv-jetpack/bin/pytest $(PYTEST_FLAGS) $(JETPACK_TESTS)
+
+# Real peers for the tests, which skip with a reason without them. Only root installs them.
+SYSTEM_PARTS = faketime ffmpeg gir1.2-gst-rtsp-server-1.0 gpsd gpsd-clients gstreamer1.0-plugins-good python3-gi systemd
+system-parts:
+	@[ "$$(dpkg-query --show --showformat '$${db:Status-Status}\n' $(SYSTEM_PARTS) 2>&1 | sort -u)" = installed ] || \
+		{ [ "$$(id -u)" = 0 ] && apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
+			apt-get install -qq --yes --no-install-recommends $(SYSTEM_PARTS) >/dev/null; } || \
+		echo "Some tests will skip. To run them: sudo apt-get install $(SYSTEM_PARTS)"
 
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .
@@ -34,7 +50,7 @@ bench: $(VENV)/dev.stamp .venv-peer/peer.stamp
 
 # Needs uv. Versions already in the file are kept where they still fit.
 lock:
-	uv pip compile --quiet pyproject.toml --extra train --extra dev --universal --python-version 3.10 \
+	uv pip compile --quiet pyproject.toml --extra dashboard --extra train --extra dev --universal --python-version 3.10 \
 		--no-annotate --no-header --output-file constraints.txt
 
 $(BIN)/python:
@@ -45,12 +61,12 @@ $(VENV)/node.stamp: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python $(PIP_INSTALL) --editable '.[train,dev]'
+	$(BIN)/python $(PIP_INSTALL) --editable '.[dashboard,train,dev]'
 	@touch $@ $(VENV)/node.stamp
 
 .venv-jetpack/jetpack.stamp: pyproject.toml constraints.txt
 	PYENV_VERSION=3.10 python3.10 -m venv .venv-jetpack
-	.venv-jetpack/bin/python $(PIP_INSTALL) --editable '.[dev]'
+	.venv-jetpack/bin/python $(PIP_INSTALL) --editable '.[dashboard,dev]'
 	@touch $@
 
 # The peer is AGPL and brings its own OpenCV, so it lives apart.
