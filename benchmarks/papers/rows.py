@@ -83,7 +83,7 @@ TABLES: dict[str, list[Row]] = {
     ],
     "longer": [Row("amc, fine-tuned for 8 epochs", replace(_pruned("amc", 0.43, 0.38).run, views=7120), "-1.06")],
     "best": [
-        Row("sickness, WaveLiteNet", Run("sickness", Recipe(learning_rate=1e-3, visushrink=False), 10_000)),
+        Row(name, Run(name, Recipe(learning_rate=1e-3, visushrink=False), 10_000)) for name in ("sickness", "tddet")
     ],
     "positions": [
         MOBILENET_V2,
