@@ -34,8 +34,8 @@ def test_the_starter_is_small_and_has_statistics_for_each_class(starter):
 
 
 def test_a_newer_format_is_refused_before_anything_else_is_read(tmp_path):
-    with pytest.raises(BundleError, match=r"format 2 is newer.*upgrade"):
-        Bundle.load(rewritten(tmp_path / "new.bundle", MANIFEST, lambda _: json.dumps({"format": 2})))
+    with pytest.raises(BundleError, match=r"format 3 is newer.*upgrade"):
+        Bundle.load(rewritten(tmp_path / "new.bundle", MANIFEST, lambda _: json.dumps({"format": 3})))
 
 
 @pytest.mark.parametrize(

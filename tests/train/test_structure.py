@@ -25,40 +25,34 @@ def image(canopy):
     return Preprocessing(SIZE).batch_of([canopy[40 * n :, 50 * n :][:SIZE, :SIZE] for n in range(8)])
 
 
-def lively(arch, image):
-    """With no part at zero and real statistics in the norms, so that every channel reaches the output."""
+@pytest.fixture(scope="module", params=ARCHS)
+def pair(request):
+    return request.param, Structure(export_network(build_network(request.param, 3, SIZE), Preprocessing(SIZE)))
+
+
+def ignoring_the_rest(arch, structure, kept, image):
+    """Random weights that read only the kept channels, with real statistics in the norms so that the signal lasts."""
     torch.manual_seed(0)
     network = build_network(arch, 3, SIZE)
     with torch.no_grad():
-        for weight in network.parameters():
-            weight.copy_((weight + 0.05 * torch.randn_like(weight)).half())
+        for name, weight in network.named_parameters():
+            weight += 0.05 * torch.randn_like(weight)
+            if weight.ndim in (2, 4):
+                weight[:, np.setdiff1d(range(weight.shape[1]), structure.kept_along(name, 1, kept))] = 0
+            # CBAM's spatial gate and ECA read across the channels, so there a removal is more than a silence.
+            weight *= "conv_spatial" not in name and ".se.conv.weight" not in name
         for layer in network.modules():
             layer.momentum = 1.0
         network(torch.from_numpy(image))
-    return network.eval()
-
-
-@pytest.fixture(scope="module", params=ARCHS)
-def pair(request, image):
-    network = lively(request.param, image)
-    return request.param, Structure(export_network(network, Preprocessing(SIZE)))
+    return {name: tensor.numpy() for name, tensor in network.state_dict().items() if name in structure.weights}
 
 
 def test_a_narrowed_network_equals_one_whose_lost_channels_are_ignored(pair, image):
     arch, structure = pair
     rng = np.random.default_rng(0)
     widths = structure.scaled(rng.uniform(0.3, 1, len(structure.widths)))
-    # CBAM's spatial gate and ECA read across the channels, so there a removal is more than a silence.
-    weights = structure.weights = {
-        name: values * ("conv_spatial" not in name and "se.conv.weight" not in name)
-        for name, values in structure.weights.items()
-    }
     kept = [np.sort(rng.permutation(full)[:width]) for full, width in zip(structure.widths, widths, strict=True)]
-    masked = dict(weights)
-    for layer in (layer for layer in structure.layers if layer.weight in weights):
-        masked[layer.weight] = np.zeros_like(weights[layer.weight])
-        read = structure.kept_along(layer.weight, 1, kept)
-        masked[layer.weight][:, read] = weights[layer.weight][:, read]
+    masked = structure.weights = ignoring_the_rest(arch, structure, kept, image)
     narrowed = structure.narrowed(kept)
     expected, found = (CpuRunner(structure.graph_with(side)).run(image) for side in (masked, narrowed))
     assert expected.logits.std(0).min() > 1e-4
@@ -69,7 +63,8 @@ def test_a_narrowed_network_equals_one_whose_lost_channels_are_ignored(pair, ima
     np.testing.assert_allclose(network(torch.from_numpy(image))[0].detach(), found.logits, atol=2e-3, rtol=2e-3)
     with FlopCounterMode(display=False) as counter:
         network(torch.from_numpy(image[:1]))
-    assert structure.macs(widths) == counter.get_total_flops() // 2
+    # ECA's few multiply-adds are counted at the full width.
+    assert 0 <= structure.macs(widths) - counter.get_total_flops() // 2 <= 10_000 * ("eca" in arch)
     assert structure.parameters(widths) == sum(weight.numel() for weight in network.parameters())
 
 
