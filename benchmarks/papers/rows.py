@@ -76,12 +76,12 @@ TABLES: dict[str, list[Row]] = {
         _pruned("taylor", 0.43, 0.38, "better, but larger"),
         _pruned("slimming", 0.43, 0.38, "worse"),
         _pruned("uniform", 0.43, 0.38),
+        Row("amc, fine-tuned for 8 epochs", replace(_pruned("amc", 0.43, 0.38).run, views=7120), "-1.06"),
     ],
     "search": [
         _pruned("random", 0.43, 0.38),
         *(_pruned(method, 0.25, 0.38) for method in ("amc", "uniform", "random")),
     ],
-    "longer": [Row("amc, fine-tuned for 8 epochs", replace(_pruned("amc", 0.43, 0.38).run, views=7120), "-1.06")],
     "best": [
         Row(name, Run(name, Recipe(learning_rate=1e-3, visushrink=False), 10_000)) for name in ("sickness", "tddet")
     ],

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import time
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -47,7 +46,7 @@ def take_cores(shares: Any) -> None:
 
 def make_and_score(run: Run, dataset: Dataset, work: Path) -> dict[str, Any]:
     """The validation photos choose the epoch, and the test photos only report."""
-    started, path = time.monotonic(), bundle_path(run, work)
+    path = bundle_path(run, work)
     recipe = replace(run.recipe, epochs=round(run.views / len(dataset.train)))
     parent, teacher = (Bundle.load(bundle_path(other, work)) if other else None for other in (run.parent, run.teacher))
     if path.exists():
@@ -65,7 +64,6 @@ def make_and_score(run: Run, dataset: Dataset, work: Path) -> dict[str, Any]:
         "seed": recipe.seed,
         "val_accuracy": bundle.training["history"][bundle.training["best_epoch"] - 1]["val_accuracy"],
         "accuracy": report["accuracy"]["value"],
-        "interval": report["accuracy"]["interval"],
         "verdict_accuracy": report["verdict_accuracy"]["value"],
         "macro_f1": report["macro"]["f1"]["value"],
         "noisy_accuracy": report["robustness"][-1]["accuracy"]["value"],
@@ -73,5 +71,4 @@ def make_and_score(run: Run, dataset: Dataset, work: Path) -> dict[str, Any]:
         "macs": report["cost"]["macs"],
         "reward": bundle.training.get("pruning", {}).get("reward"),
         "hardware": str(Hardware.best()),
-        "seconds": round(time.monotonic() - started),
     }

@@ -5,7 +5,7 @@ import pytest
 from engine.bundle import Bundle
 from tests.support.processes import assert_one_line_error, edge, json_lines, started
 
-QUICK = ("--arch", "wavelitenet", "--epochs", 3, "--batch-size", 8, "--no-pretrained")
+QUICK = ("--arch", "timm:test_resnet", "--epochs", 3, "--batch-size", 8, "--no-pretrained")
 
 
 def test_a_killed_run_resumes_to_the_same_bundle(drawn_set, tmp_path):
