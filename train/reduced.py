@@ -38,7 +38,8 @@ def reduced_copies(dataset: Dataset, size: int, beside: Path) -> Iterator[Datase
 
 
 def _reduce(sample: Sample, size: int, copy: Path) -> Sample:
-    if sample.crop is None and sample.path.stat().st_size <= QUICK_BYTES:
+    is_blended = sample.leaves and sample.split == "train"  # a transplant takes time by the pixel
+    if sample.crop is None and not is_blended and sample.path.stat().st_size <= QUICK_BYTES:
         return sample
     pixels = sample.pixels(min_side=(wanted := round(SIDE_IN_VIEWS * size)))
     scale = min(wanted / min(pixels.shape[:2]), 1)

@@ -6,7 +6,8 @@ from train.networks.from_timm import COMPARISONS
 from train.pruning.pipeline import Cut
 from train.recipe import PRESETS, Recipe
 
-VIEWS = 5000  # for each row: about 5 minutes on 2 cores
+VIEWS = 5000  # for each row: about 3 minutes of WaveLiteNet on 2 cores
+MOBILE_VIEWS = 2000  # and as long of I-MobileNetV2
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ def _row(paper: str, name: str, claim: str = "", **settings: object) -> Row:
 
 
 def _mobile(name: str, options: str, claim: str = "") -> Row:
-    return _row("i-mobilenetv2", name, claim, arch=f"i-mobilenetv2:{options}".rstrip(":"))
+    row = _row("i-mobilenetv2", name, claim, arch=f"i-mobilenetv2:{options}".rstrip(":"))
+    return replace(row, run=replace(row.run, views=MOBILE_VIEWS))
 
 
 def _wave(name: str, options: str, claim: str = "", **settings: object) -> Row:
@@ -106,7 +108,7 @@ TABLES: dict[str, list[Row]] = {
         *(_wave(option, option, "lower") for option in ("ratio=0.5", "ratio=1.5", "ratio=2")),
     ],
     "networks": [
-        _mobile("I-MobileNetV2", ""),
+        _row("i-mobilenetv2", "I-MobileNetV2"),
         _row("i-mobilenetv2", "WaveLiteNet", arch="wavelitenet"),
         *(
             _row("i-mobilenetv2", name, arch=f"timm:{timm_name}")
