@@ -6,8 +6,7 @@ from train.networks.from_timm import COMPARISONS
 from train.pruning.pipeline import Cut
 from train.recipe import PRESETS, Recipe
 
-VIEWS = 5000  # for each row: about 3 minutes of WaveLiteNet on 2 cores
-MOBILE_VIEWS = 2000  # and as long of I-MobileNetV2
+VIEWS = 5000  # for each row: on 2 cores, about 3 minutes of WaveLiteNet and 5 of I-MobileNetV2
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,7 @@ def _row(paper: str, name: str, claim: str = "", **settings: object) -> Row:
 
 
 def _mobile(name: str, options: str, claim: str = "") -> Row:
-    row = _row("i-mobilenetv2", name, claim, arch=f"i-mobilenetv2:{options}".rstrip(":"))
-    return replace(row, run=replace(row.run, views=MOBILE_VIEWS))
+    return _row("i-mobilenetv2", name, claim, arch=f"i-mobilenetv2:{options}".rstrip(":"))
 
 
 def _wave(name: str, options: str, claim: str = "", **settings: object) -> Row:
