@@ -9,7 +9,7 @@ from statistics import median
 from engine.datasets import Dataset, list_sources
 from train.fitting import Trainer
 from train.hardware import keep_freed_memory
-from train.loading import training_batches
+from train.loading import Batches
 from train.pipeline import starting_network
 from train.recipe import Recipe
 from train.reduced import reduced_copies
@@ -29,10 +29,10 @@ def main() -> None:
         listed = Dataset(Dataset.of(*list_sources([data_set])).train, ())
         with tempfile.TemporaryDirectory() as folder, reduced_copies(listed, recipe.size, Path(folder, "x")) as dataset:
             trainer = Trainer(starting_network(recipe, len(dataset.labels), pretrained=False), dataset, recipe)
-            loading, fitting = [], []
+            batches, loading, fitting = Batches(dataset, recipe), [], []
             for step in range(STEPS):  # in turn, so that overlap hides nothing
                 started = time.perf_counter()
-                (batch,) = training_batches(dataset, recipe, range(step, step + 1))
+                batch = batches[step]
                 loading.append(time.perf_counter() - started)
                 trainer.train_step(batch)
                 fitting.append(time.perf_counter() - started - loading[-1])

@@ -1,10 +1,12 @@
 """Labelled photos as network input, a batch at a time, through the node's own preprocessing."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice, repeat, zip_longest
 
 import numpy as np
 
+from engine.cores import usable_cores
 from engine.datasets import Sample
 from engine.errors import DataError
 from engine.preprocessing import Preprocessing
@@ -16,8 +18,10 @@ def view_of(sample: Sample, preprocessing: Preprocessing) -> np.ndarray:
 
 
 def batches(samples: Sequence[Sample], preprocessing: Preprocessing, length: int = 8) -> Iterator[np.ndarray]:
-    for start in range(0, len(samples), length):
-        yield preprocessing.batch_of([view_of(sample, preprocessing) for sample in samples[start : start + length]])
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        for start in range(0, len(samples), length):
+            views = pool.map(view_of, samples[start : start + length], repeat(preprocessing))
+            yield preprocessing.batch_of(list(views))
 
 
 def spread_over_classes(samples: Sequence[Sample], count: int) -> list[Sample]:

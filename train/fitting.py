@@ -3,6 +3,7 @@
 import copy
 import logging
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,8 @@ from engine.progress import track
 from engine.verdicts import is_damage
 from train.checkpoint import Checkpoint
 from train.hardware import Hardware, keep_freed_memory
-from train.loading import Batch, training_batches
-from train.losses import damage_loss, distillation_loss, focal_loss
+from train.loading import Batch, Batches
+from train.losses import damage_loss, distillation_loss, focal_loss, likeness_loss, status_loss
 from train.recipe import FOCAL_GAMMAS, Recipe
 from train.teacher import Teacher
 
@@ -74,11 +75,11 @@ class Trainer:
             self._restore(checkpoint.stages[stage])
             log.info("resuming %s from %s, after %d epochs", stage, checkpoint.path, len(self.history))
         log.info("%s on %d photos for %d epochs, on %s", stage, len(self.dataset.train), self.epochs, self.hardware)
+        source = Batches(self.dataset, self.recipe, [self.teacher.preprocessing] if self.teacher else [])
+        loaded = source.over(range(self.step, self.epochs * self.per_epoch), self.hardware.loader_workers)
         while len(self.history) < self.epochs:
-            steps = range(self.step, (epoch := len(self.history) + 1) * self.per_epoch)
-            taught = [self.teacher.preprocessing] if self.teacher else []
-            loaded = training_batches(self.dataset, self.recipe, steps, self.hardware.loader_threads, taught)
-            for batch in track(loaded, f"epoch {epoch}/{self.epochs}", len(steps)):
+            steps = (epoch := len(self.history) + 1) * self.per_epoch - self.step
+            for batch in track(islice(loaded, steps), f"epoch {epoch}/{self.epochs}", steps):
                 self.train_step(batch)
                 checkpoint.save_if_due(stage, self._state)
             self._validate()
@@ -104,17 +105,21 @@ class Trainer:
 
     def _loss(self, batch: Batch) -> Tensor:
         inputs = {way: self.hardware.tensor(views) for way, views in batch.inputs.items()}
-        targets = self.hardware.tensor(batch.targets)
+        answers, regions = self.hardware.tensor(batch.answers), self.hardware.tensor(batch.regions)
         with self.hardware.autocast():
-            logits, _, damage = self.network(inputs[self.recipe.preprocessing])
-        loss = focal_loss(logits.float(), targets, FOCAL_GAMMAS[self.recipe.loss])
+            logits, features, damage = self.network(inputs[self.recipe.preprocessing])
+        loss = focal_loss(logits.float(), answers, FOCAL_GAMMAS[self.recipe.loss])
+        if self.recipe.is_staged:
+            loss = loss + status_loss(logits.float(), answers, self.damaged)
         if self.teacher:
             with torch.no_grad(), self.hardware.autocast():
-                taught = self.teacher.network(inputs[self.teacher.preprocessing])[0][:, self.teacher.columns]
-            loss = loss.lerp(distillation_loss(logits.float(), taught.float()), TAUGHT_SHARE)
+                taught, seen, _ = self.teacher.network(inputs[self.teacher.preprocessing])
+            loss = loss.lerp(distillation_loss(logits.float(), taught[:, self.teacher.columns].float()), TAUGHT_SHARE)
+            if self.recipe.is_staged:
+                loss = loss + likeness_loss(features.float(), seen.float())
         if self.recipe.sparsity and self._scales:
             loss = loss + self.recipe.sparsity * torch.cat(self._scales).abs().sum()
-        return loss + DAMAGE_LOSS_WEIGHT * damage_loss(damage.float(), self.damaged[targets])
+        return loss + DAMAGE_LOSS_WEIGHT * damage_loss(damage.float(), regions)
 
     def _state(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in ("step", "epoch_loss", "history", "best_weights")}
@@ -150,5 +155,7 @@ class Trainer:
         log.info("epoch %d/%d: %s%s", len(self.history), self.epochs, shown, " (best so far)" * is_best)
 
     def _best_epoch(self) -> int:
+        if self.recipe.is_staged:  # scenes teach what the validation photos, from the same farm, cannot show
+            return len(self.history)
         ranks = [(scores["val_macro_f1"], -scores["val_loss"]) for scores in self.history]
         return ranks.index(max(ranks)) + 1

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from engine.cores import usable_cores
+
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
@@ -29,8 +31,8 @@ class Hardware:
     def place(self, network: nn.Module) -> nn.Module:
         return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def tensor(self, values: np.ndarray) -> Tensor:
-        moved = torch.from_numpy(values).to(self.device)
+    def tensor(self, values: np.ndarray | Tensor) -> Tensor:
+        moved = torch.as_tensor(values).to(self.device, non_blocking=True).float()
         return moved.contiguous(memory_format=torch.channels_last) if moved.ndim == 4 else moved
 
     @property
@@ -44,8 +46,8 @@ class Hardware:
         return 0 if self.device.type == "cpu" else 60
 
     @property
-    def loader_threads(self) -> int:
-        return 1 if self.device.type == "cpu" else min(16, torch.get_num_threads())
+    def loader_workers(self) -> int:
+        return 0 if self.device.type == "cpu" else min(16, usable_cores() - 1)
 
     def __str__(self) -> str:
         return f"{self.device.type} in {'bfloat16' if self.bfloat16 else 'float32'}"

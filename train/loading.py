@@ -1,72 +1,97 @@
 """Augmented training batches. Each depends only on the seed and its step, so a resumed run sees the same ones."""
 
-from collections import deque
+import multiprocessing
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache
 from typing import NamedTuple
 
+import cv2
 import numpy as np
+import torch
+from torch import Tensor
+from torch.utils import data
 
 from calibrate.photos import targets_of
-from engine.datasets import Dataset, Sample
+from engine.datasets import Dataset
 from engine.preprocessing import Preprocessing
-from train.augment import augment
+from engine.verdicts import is_damage
+from train.augment import augment, photograph
 from train.recipe import Recipe
+from train.scenes.stage import Scene, Stage
 from train.transplant import transplant
 
 TRANSPLANT_SHARE = 0.7  # of the photos that have leaf boxes
+REGION_CELLS = 28
 
 
 class Batch(NamedTuple):
-    inputs: dict[Preprocessing, np.ndarray]  # the same views, for a network and for its teacher
-    targets: np.ndarray
+    inputs: dict[Preprocessing, Tensor]  # the same views, for a network and for its teacher
+    answers: Tensor  # a probability for each class; damage without a name has it spread over the diseases
+    regions: Tensor  # how much of each cell may hold damage
 
 
-def training_batches(
-    dataset: Dataset, recipe: Recipe, steps: range, threads: int = 1, also_for: Sequence[Preprocessing] = ()
-) -> Iterator[Batch]:
-    """A batch for each of `steps`, made ahead on threads."""
-    targets = targets_of(dataset.train, dataset.labels)
-    per_epoch = recipe.steps_per_epoch(len(targets))
-    preprocessings = dict.fromkeys((recipe.preprocessing, *also_for))
-    size = max(preprocessing.size for preprocessing in preprocessings)
+class Batches(data.Dataset[Batch]):
+    """The batch for each step."""
 
-    @lru_cache(maxsize=2)
-    def order(epoch: int) -> np.ndarray:
-        rng = np.random.default_rng([recipe.seed, 0, epoch])
-        return draw_epoch(targets, per_epoch * recipe.batch_size, recipe.balanced, rng).reshape(per_epoch, -1)
+    def __init__(self, dataset: Dataset, recipe: Recipe, also_for: Sequence[Preprocessing] = ()) -> None:
+        self.samples, self.labels, self.recipe = dataset.train, np.array(dataset.labels), recipe
+        self.preprocessings = dict.fromkeys((recipe.preprocessing, *also_for))
+        self.size = max(preprocessing.size for preprocessing in self.preprocessings)
+        self.per_epoch = recipe.steps_per_epoch(len(self.samples))
+        self.hosts = [sample for sample in self.samples if sample.leaves]
+        self.damage = np.array([is_damage(label) for label in dataset.labels])
+        self.stage = Stage(self.samples, self.size, recipe.augmentations) if recipe.is_staged else None
+        targets = targets_of(self.samples, dataset.labels)
+        self.weights = self.stage.weights() if self.stage else np.bincount(targets)[targets] ** (-0.5 * recipe.balanced)
+        self._order: dict[int, np.ndarray] = {}
 
-    hosts = [sample for sample in dataset.train if sample.leaves]
+    def over(self, steps: range, workers: int = 0) -> Iterator[Batch]:
+        """Made ahead in `workers` processes, if any: the work is many small calls, for which threads would queue."""
+        # The server is a fresh process that imports torch once. Spawned workers would each do so, one after another.
+        (context := multiprocessing.get_context("forkserver")).set_forkserver_preload([__name__])
+        apart = {"multiprocessing_context": context, "worker_init_fn": _use_one_thread, "pin_memory": True}
+        return iter(data.DataLoader(self, None, sampler=steps, num_workers=workers, **apart if workers else {}))  # type: ignore[arg-type]
 
-    def view_of(sample: Sample, rng: np.random.Generator) -> np.ndarray:
-        pixels = sample.pixels(2 * size)
-        if sample.leaves and "transplant" in recipe.augmentations and rng.random() < TRANSPLANT_SHARE:
-            host = hosts[rng.integers(len(hosts))]
-            pixels = transplant(pixels, sample.leaves, host.pixels(2 * size), host.leaves, rng)
-        return augment(pixels, size, recipe.augmentations, rng)
+    def __getitem__(self, step: int) -> Batch:
+        rng = np.random.default_rng([self.recipe.seed, 1, step])
+        views, labels, leaves = zip(*(self._scene(index, rng) for index in self._chosen(step)), strict=True)
+        inputs = {
+            way: torch.from_numpy(way.batch_of([way.resize(view) for view in views])) for way in self.preprocessings
+        }
+        if data.get_worker_info():  # half as much to copy between processes, and finer than a grey level
+            inputs = {way: batch.half() for way, batch in inputs.items()}
+        answers = np.array([self.labels == label if label else self.damage / self.damage.sum() for label in labels])
+        cells = np.array([cv2.resize(mask, (REGION_CELLS,) * 2, interpolation=cv2.INTER_AREA) for mask in leaves])
+        regions = cells * answers[:, self.damage].any(1)[:, None, None]
+        return Batch(inputs, torch.tensor(answers, dtype=torch.float32), torch.from_numpy(regions[:, None]))
 
-    def make(step: int, chosen: np.ndarray) -> Batch:
-        rng = np.random.default_rng([recipe.seed, 1, step])
-        views = [view_of(dataset.train[index], rng) for index in chosen]
-        inputs = {way: way.batch_of([way.resize(view) for view in views]) for way in preprocessings}
-        return Batch(inputs, targets[chosen])
+    def _chosen(self, step: int) -> np.ndarray:
+        epoch, place = divmod(step, self.per_epoch)
+        if epoch not in self._order:
+            rng = np.random.default_rng([self.recipe.seed, 0, epoch])
+            drawn = draw_epoch(self.weights, self.per_epoch * self.recipe.batch_size, rng)
+            self._order = {epoch: drawn.reshape(self.per_epoch, -1)}
+        return self._order[epoch][place]
 
-    ahead: deque[Future[Batch]] = deque()
-    with ThreadPoolExecutor(threads, "loader") as pool:
-        for step in steps:
-            ahead.append(pool.submit(make, step, order(step // per_epoch)[step % per_epoch]))
-            if len(ahead) > threads:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+    def _scene(self, index: int, rng: np.random.Generator) -> Scene:
+        chosen, sample = self.recipe.augmentations, self.samples[index]
+        if self.stage:
+            scene = self.stage.scene(index, rng)
+            return scene._replace(pixels=photograph(scene.pixels, chosen, rng))
+        pixels = sample.pixels(2 * self.size)
+        if sample.leaves and "transplant" in chosen and rng.random() < TRANSPLANT_SHARE:
+            host = self.hosts[rng.integers(len(self.hosts))]
+            pixels = transplant(pixels, sample.leaves, host.pixels(2 * self.size), host.leaves, rng)
+        return Scene(augment(pixels, self.size, chosen, rng), sample.label, np.ones((1, 1), np.float32))
 
 
-def draw_epoch(targets: np.ndarray, length: int, balanced: bool, rng: np.random.Generator) -> np.ndarray:
-    """Shuffled photo indices. If `balanced`, a class's share goes by the square root of its size."""
-    weights = np.bincount(targets)[targets] ** (-0.5 * balanced)
-    shuffled = rng.permutation(len(targets))
+def draw_epoch(weights: np.ndarray, length: int, rng: np.random.Generator) -> np.ndarray:
+    """Shuffled photo indices, each about as often as its weight says."""
+    shuffled = rng.permutation(len(weights))
     # Evenly spaced draws give each photo its due count to within one, which independent draws would not.
     edges = np.cumsum(weights[shuffled])
     picks = np.searchsorted(edges, (np.arange(length) + rng.random()) * edges[-1] / length)
-    return rng.permutation(shuffled[np.minimum(picks, len(targets) - 1)])
+    return rng.permutation(shuffled[np.minimum(picks, len(weights) - 1)])
+
+
+def _use_one_thread(_: int) -> None:
+    cv2.setNumThreads(1)

@@ -1,26 +1,48 @@
 """What training minimises."""
 
-import math
-
+import torch
 from torch import Tensor
 from torch.nn import functional
 
-DISTILLING_TEMPERATURE = 2.0
+DISTILLING_TEMPERATURE, LIKENESS_TEMPERATURE = 2.0, 0.15
+NEVER = -1e4  # a logit that counts for nothing
 
 
-def focal_loss(logits: Tensor, targets: Tensor, gamma: float) -> Tensor:
+def focal_loss(logits: Tensor, answers: Tensor, gamma: float) -> Tensor:
     """Cross-entropy that fades for photos that are already easy (Lin et al., 2017, arXiv:1708.02002)."""
-    cross_entropy = functional.cross_entropy(logits, targets, reduction="none")
-    return ((1 - (-cross_entropy).exp()) ** gamma * cross_entropy).mean()
+    miss = functional.kl_div(functional.log_softmax(logits, 1), answers, reduction="none").sum(1)
+    return ((1 - (-miss).exp()).clamp(min=1e-12) ** gamma * miss).mean()
 
 
-def damage_loss(damage: Tensor, damaged: Tensor) -> Tensor:
-    """Teach the map from photo labels alone: a sick photo has damage somewhere, any other has it nowhere."""
-    cells = damage.flatten(1)
-    return functional.binary_cross_entropy_with_logits(cells.logsumexp(1) - math.log(cells.shape[1]), damaged)
+def status_loss(logits: Tensor, answers: Tensor, is_damage: Tensor) -> Tensor:
+    """Cross-entropy with all diseases as one. That there is damage holds on other farms, where its name does not."""
+    damaged = (answers @ is_damage)[:, None]
+    right = torch.where(damaged > 0.5, is_damage, answers) > 0
+    return (logits.logsumexp(1) - logits.masked_fill(~right, NEVER).logsumexp(1)).mean()
+
+
+def damage_loss(damage: Tensor, regions: Tensor) -> Tensor:
+    """Teach the map that there is damage somewhere inside each region, and nowhere outside it."""
+    cover = functional.adaptive_avg_pool2d(regions, damage.shape[2:]).flatten(1)
+    cells, total = damage.flatten(1), torch.zeros((), device=damage.device)
+    for sign, weights in ((-1, cover), (1, (cover == 0).float())):
+        mass = weights.sum(1)
+        level = (cells + weights.log().clamp(min=NEVER)).logsumexp(1) - mass.clamp(min=1e-6).log()
+        total = total + (functional.softplus(sign * level) * (mass > 0)).mean()
+    return total
 
 
 def distillation_loss(logits: Tensor, taught: Tensor) -> Tensor:
     """The distance from a teacher's softened answers (Hinton et al., 2015, arXiv:1503.02531)."""
     ours, theirs = (functional.log_softmax(side / DISTILLING_TEMPERATURE, 1) for side in (logits, taught))
     return DISTILLING_TEMPERATURE**2 * functional.kl_div(ours, theirs, reduction="batchmean", log_target=True)
+
+
+def likeness_loss(features: Tensor, taught: Tensor) -> Tensor:
+    """Which views of a batch look alike, as the teacher sees it (Passalis and Tefas, 2018, arXiv:1803.10837)."""
+
+    def likeness(pooled: Tensor) -> Tensor:
+        unit = functional.normalize(pooled - pooled.mean(0), dim=1)
+        return functional.log_softmax(unit @ unit.T / LIKENESS_TEMPERATURE + NEVER * torch.eye(len(unit)).to(unit), 1)
+
+    return functional.kl_div(likeness(features), likeness(taught), reduction="batchmean", log_target=True)

@@ -7,7 +7,9 @@ from typing import Any
 from engine.errors import TeascoutError
 from engine.preprocessing import Preprocessing
 
-AUGMENTATIONS = ("scale", "rotate", "light", "colour", "blur", "noise", "transplant")
+USUAL_AUGMENTATIONS = ("scale", "rotate", "light", "colour", "blur", "noise", "transplant")
+AUGMENTATIONS = (*USUAL_AUGMENTATIONS, "camera", "scenes", "lesions")
+SCENES_A_PHOTO = 8  # in an epoch, since a scene shows only a part of what its photo can
 FOCAL_GAMMAS = {"focal": 2.0, "cross-entropy": 0.0}
 MIN_EPOCHS, MAX_EPOCHS, USUAL_VIEWS = 8, 60, 24_000
 
@@ -21,7 +23,7 @@ class Recipe:
     cosine: bool = True  # or else the rate is constant
     weight_decay: float = 0.05  # AdamW's; with 0 it is Adam
     loss: str = "focal"
-    augmentations: tuple[str, ...] = AUGMENTATIONS
+    augmentations: tuple[str, ...] = USUAL_AUGMENTATIONS
     balanced: bool = True  # whether small classes are drawn more often
     averaged: bool = True  # whether a running average of the weights is what is kept
     visushrink: bool = True
@@ -33,12 +35,18 @@ class Recipe:
     def __post_init__(self) -> None:
         if strangers := set(self.augmentations) - set(AUGMENTATIONS):
             raise TeascoutError(f"no augmentation is called {min(strangers)!r}; choose from {', '.join(AUGMENTATIONS)}")
+        if "lesions" in self.augmentations and not self.is_staged:
+            raise TeascoutError("lesions are drawn in scenes; add scenes to the augmentations")
         if self.loss not in FOCAL_GAMMAS:
             raise TeascoutError(f"no loss is called {self.loss!r}; choose {' or '.join(FOCAL_GAMMAS)}")
 
     @property
     def preprocessing(self) -> Preprocessing:
         return Preprocessing(self.size, Preprocessing.denoise_levels * self.visushrink)
+
+    @property
+    def is_staged(self) -> bool:
+        return "scenes" in self.augmentations
 
     def changed(self, **settings: Any) -> "Recipe":
         """With those of `settings` that are not None."""
@@ -48,7 +56,7 @@ class Recipe:
         return self.epochs or min(max(round(USUAL_VIEWS / photos), MIN_EPOCHS), MAX_EPOCHS)
 
     def steps_per_epoch(self, photos: int) -> int:
-        return math.ceil(photos / self.batch_size)
+        return math.ceil(photos * (SCENES_A_PHOTO if self.is_staged else 1) / self.batch_size)
 
     def rate_at(self, share_done: float) -> float:
         """The cosine ends at zero, and has a linear warm-up over its first twentieth."""
@@ -59,6 +67,7 @@ class Recipe:
 _PLAIN_ADAM = Recipe(cosine=False, weight_decay=0, balanced=False, averaged=False, batch_size=16)
 PRESETS = {
     "teascout": Recipe(),
+    "field": Recipe(arch="scout", batch_size=32, learning_rate=1e-3, loss="cross-entropy", augmentations=AUGMENTATIONS),
     "wavelitenet": _PLAIN_ADAM.changed(
         arch="wavelitenet",
         learning_rate=5e-4,

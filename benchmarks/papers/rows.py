@@ -83,7 +83,11 @@ TABLES: dict[str, list[Row]] = {
         *(_pruned(method, 0.25, 0.38) for method in ("amc", "uniform", "random")),
     ],
     "best": [
-        Row(name, Run(name, Recipe(learning_rate=1e-3, visushrink=False), 10_000)) for name in ("sickness", "tddet")
+        *(Row(f"I-MobileNetV2, {name}", replace(WHOLE, data=name)) for name in ("datta", "tddet")),
+        *(
+            Row(f"WaveLiteNet, {name}", Run(name, Recipe(learning_rate=1e-3, visushrink=False), 10_000))
+            for name in ("tddet", "sickness")
+        ),
     ],
     "positions": [
         MOBILENET_V2,

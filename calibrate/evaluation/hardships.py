@@ -1,5 +1,6 @@
 """What the field does to a picture, applied to a view at the network's size."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -26,7 +27,17 @@ def _defocus(sigma: float, view: np.ndarray, _: Generator) -> np.ndarray:
 
 
 def _smear(length: int, view: np.ndarray, rng: Generator) -> np.ndarray:
-    return cv2.blur(view, (length, 1) if rng.random() < 0.5 else (1, length))
+    return motion_blur(view, length, 0 if rng.random() < 0.5 else 90)
+
+
+def motion_blur(view: np.ndarray, length_px: float, degrees: float) -> np.ndarray:
+    """As if the camera moved in a straight line while its shutter was open."""
+    reach = math.ceil(length_px / 2)
+    y, x = np.mgrid[-reach : reach + 1, -reach : reach + 1]
+    cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    along, across = np.abs(x * cosine + y * sine), np.abs(y * cosine - x * sine)
+    kernel = np.clip(length_px / 2 + 0.5 - along, 0, 1) * np.clip(1 - across, 0, 1)
+    return cv2.filter2D(view, -1, (kernel / kernel.sum()).astype(np.float32))
 
 
 def _expose(gain: float, view: np.ndarray, _: Generator) -> np.ndarray:

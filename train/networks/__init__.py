@@ -5,9 +5,10 @@ from train.networks.base import Network
 from train.networks.from_timm import TimmNetwork
 from train.networks.imobilenetv2 import IMobileNetV2
 from train.networks.options import parse_options
+from train.networks.scout import Scout
 from train.networks.wavelitenet import WaveLiteNet
 
-ARCHITECTURES: dict[str, type[Network]] = {"wavelitenet": WaveLiteNet, "i-mobilenetv2": IMobileNetV2}
+ARCHITECTURES: dict[str, type[Network]] = {"wavelitenet": WaveLiteNet, "i-mobilenetv2": IMobileNetV2, "scout": Scout}
 TIMM = "timm"
 
 

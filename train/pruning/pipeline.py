@@ -21,7 +21,7 @@ from engine.progress import track
 from train.checkpoint import Checkpoint
 from train.export import export_network, rebuild_network, take_weights
 from train.fitting import Trainer
-from train.loading import training_batches
+from train.loading import Batches
 from train.pipeline import check_classes, make_bundle
 from train.pruning.budget import Budget, Limit
 from train.pruning.rankings import Scores, best_channels, cut_lowest, slimming_scores, taylor_scores
@@ -162,5 +162,5 @@ class _Narrowing:
     def _recorded(self, description: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         recipe = replace(self.recipe, batch_size=8)
         steps = range(min(RECORDED_VIEWS, 4 * len(self.dataset.train)) // recipe.batch_size + 1)
-        for batch in track(training_batches(self.dataset, recipe, steps), description, len(steps)):
-            yield batch.inputs[recipe.preprocessing], batch.targets
+        for batch in track(Batches(self.dataset, recipe).over(steps), description, len(steps)):
+            yield batch.inputs[recipe.preprocessing].numpy(), batch.answers.numpy()

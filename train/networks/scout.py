@@ -1,0 +1,63 @@
+"""Scout, the starter's network: the trunk of MobileNetV4-Conv-Small (Qin et al., 2024, arXiv:2404.10518).
+
+It has only convolutions and ReLUs, which every runtime fuses, and is narrow where the maps are large. Its features
+are pooled at four depths. The shallow ones describe colour and texture, which the last layer forgets as it learns its
+own classes. They are what tells a stranger from a known disease, and what `edge adapt` learns a new one from.
+"""
+
+from typing import Any
+
+import timm
+import torch
+from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from torch import Tensor
+from torch.nn import functional
+
+from train.networks.base import Network
+
+IMAGENET_WEIGHTS = "mobilenetv4_conv_small.e2400_r224_in1k"
+POOLED_BLOCKS = ((1, 0), (2, 3), (3, 1))  # the stage, and the block in it
+POOLED_WIDTHS, LAST_WIDTH = (96, 192, 512), 960
+
+
+class Scout(Network):
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        base: Any = timm.create_model(IMAGENET_WEIGHTS, exportable=True)
+        self.stem, self.stem_norm, self.stages = base.conv_stem, base.bn1, base.blocks
+        self.add_heads(sum(POOLED_WIDTHS) + LAST_WIDTH, LAST_WIDTH, classes)
+
+    def encode(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        # The stem's norm does the normalising. Until then the values are too large for bfloat16 to keep their detail.
+        with torch.autocast("cuda" if image.is_cuda else "cpu", enabled=False):
+            trunk = self.stem_norm(self.stem(image))
+        pooled = []
+        for stage_number, stage in enumerate(self.stages):
+            for number, block in enumerate(stage):
+                if (stage_number, number) in POOLED_BLOCKS:
+                    trunk, widest = _with_widest(block, trunk)
+                    pooled.append(widest)
+                else:
+                    trunk = block(trunk)
+        return torch.cat([functional.adaptive_avg_pool2d(part, 1) for part in (*pooled, trunk)], 1).flatten(1), trunk
+
+    @torch.no_grad()
+    def load_imagenet(self) -> None:
+        base: Any = timm.create_model(IMAGENET_WEIGHTS, pretrained=True)
+        self.stages.load_state_dict(base.blocks.state_dict())
+        self.stem_norm.load_state_dict(base.bn1.state_dict())
+        mean, deviation = (255 * torch.tensor(x).view(3, 1, 1) for x in (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD))
+        # The weights stay as large as they were, so that one learning rate suits every layer.
+        weight = base.conv_stem.weight * (gain := deviation.mean()) / deviation
+        self.stem.weight.copy_(weight.flip(1))
+        self.stem_norm.running_mean.mul_(gain).add_((weight * mean).sum((1, 2, 3)))
+        self.stem_norm.running_var.add_(self.stem_norm.eps).mul_(gain**2)
+
+
+def _with_widest(block: Any, trunk: Tensor) -> tuple[Tensor, Tensor]:
+    """A block's output, and its last map of ReLUs."""
+    if not hasattr(block, "pw_proj"):
+        return (out := block(trunk)), out
+    widest = block.dw_mid(block.pw_exp(block.dw_start(trunk)))
+    out = block.pw_proj(widest)
+    return out + trunk if block.has_skip else out, widest
