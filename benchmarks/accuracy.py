@@ -13,6 +13,7 @@ from calibrate.scores import macro_f1
 from engine.verdicts import HEALTHY, NOT_TEA
 
 BUSH_CLASSES = ("healthy", "leaf_rust", "mosquito_bug", "red_spider_mite")
+SHARED_DISEASES = ("algal_spot", "brown_blight")  # those of tddet that the starter was taught
 CALIBRATION_BINS = 10
 
 
@@ -41,9 +42,11 @@ def scores(data_set: Path, split: str, options: list[str]) -> dict[str, float]:
     right, healthy, sick = answer == truth, truth == HEALTHY, ~np.isin(truth, (HEALTHY, NOT_TEA))
     flagged, answered = np.isin(status, ("diseased", "unknown")), np.isin(status, ("healthy", "diseased", "not_tea"))
     shares = {
+        "named right": right,
         "sick flagged": flagged[sick],
         "sick named right": right[sick],
         "sick wrongly named": ((status == "diseased") & ~right)[sick],
+        "algal_spot and brown_blight named right": right[np.isin(truth, SHARED_DISEASES) & (origin == "tddet")],
         "false alarms": ~right[healthy],
         "false alarms, lyu's photos alone": ~right[healthy & (origin == "lyu")],
         "not_tea flagged": flagged[truth == NOT_TEA],

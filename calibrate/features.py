@@ -1,28 +1,60 @@
-"""Where each class lies in a network's feature space."""
-
-from collections.abc import Sequence
+"""Fitting the atlas of a network's feature space, and how far from it a view may be and still get a name."""
 
 import numpy as np
 
-from calibrate.photos import batches
-from engine.bundle import pack_arrays
-from engine.datasets import Sample
-from engine.preprocessing import Preprocessing
-from engine.runners.base import Runner
+from engine.atlas import Atlas, floored
+
+MAX_CENTRES, VIEWS_A_CENTRE, AXES = 12, 24, 256
+VIEWS_AN_AXIS = 6
+FAMILIAR_SHARE = 0.985  # of held-out photos
+TRUSTED_PHOTOS = 8  # with this many, a class's own distances count as much as those of all classes
 
 
-def class_statistics(
-    runner: Runner, samples: Sequence[Sample], labels: Sequence[str], preprocessing: Preprocessing
-) -> bytes:
-    """The count, mean and variance of each class's pooled features, packed for a bundle."""
-    counts, means, variances = [], [], []
-    for label in labels:
-        own = [sample for sample in samples if sample.label == label]
-        total, squares = 0.0, 0.0
-        for batch in batches(own, preprocessing):
-            features = runner.run(batch).features.astype(np.float64)
-            total, squares = total + features.sum(0), squares + np.square(features).sum(0)
-        counts.append(len(own))
-        means.append(total / len(own))
-        variances.append(np.maximum(squares / len(own) - np.square(means[-1]), 0))
-    return pack_arrays(count=counts, mean=np.array(means, np.float32), variance=np.array(variances, np.float32))
+def fit_atlas(features: np.ndarray, targets: np.ndarray) -> Atlas:
+    centres, classes, nearest = cluster(features, targets)
+    offsets = features - centres[nearest]
+    scale = floored(offsets.std(0))
+    _, strengths, axes = np.linalg.svd(offsets / scale, full_matrices=False)
+    kept = min(AXES, len(features) // VIEWS_AN_AXIS, len(scale) // 2)
+    variances = np.square(strengths) / len(features)
+    rest = np.sqrt(max(variances[kept:].sum() / (len(scale) - kept), 1e-3))
+    deviations = np.maximum(np.sqrt(variances[:kept]) / rest, 1)
+    return Atlas(centres, classes, np.bincount(nearest), scale * rest, axes[:kept], deviations)
+
+
+def cluster(features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """k-means within each class. Gives the centres, their classes, and each view's centre."""
+    scaled, nearest, classes = features / floored(features.std(0)), np.zeros(len(features), int), list[int]()
+    for target in np.unique(targets):
+        own = scaled[targets == target]
+        count = min(max(len(own) // VIEWS_A_CENTRE, 1), MAX_CENTRES)
+        means = own[np.random.default_rng(0).choice(len(own), count, replace=False)]
+        for _ in range(12):
+            used, member = np.unique((np.square(means).sum(1) - 2 * own @ means.T).argmin(1), return_inverse=True)
+            means = np.array([own[member == index].mean(0) for index in range(len(used))])
+        nearest[targets == target] = len(classes) + member
+        classes += [target] * len(means)
+    centres = np.array([features[nearest == index].mean(0) for index in range(len(classes))])
+    return centres, np.array(classes), nearest
+
+
+def own_distances(atlas: Atlas, features: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """From each view to the nearest centre of its own class; NaN where that has none."""
+    distances = np.full(len(features), np.nan)
+    for target in np.intersect1d(targets, atlas.classes):
+        own = np.flatnonzero(atlas.classes == target)
+        distances[targets == target] = atlas.distances(features[targets == target], own).min(1)
+    return distances
+
+
+def fit_reaches(distances: np.ndarray, targets: np.ndarray, classes: np.ndarray) -> list[float]:
+    """One for each of `classes`, from held-out photos. Each has its own usual distance, and all share a margin."""
+    logs, targets = np.log(distances[np.isfinite(distances)] + 1e-6), targets[np.isfinite(distances)]
+    overall = np.median(logs)
+    usual = dict.fromkeys(classes.tolist(), overall)
+    for target in np.unique(targets).tolist():
+        own = logs[targets == target]
+        usual[target] = (len(own) * np.median(own) + TRUSTED_PHOTOS * overall) / (len(own) + TRUSTED_PHOTOS)
+    # A few photos say little about the farthest that the next hundred will lie.
+    margin = np.quantile(logs - [usual[target] for target in targets.tolist()], FAMILIAR_SHARE) + 5 / len(logs)
+    return [round(float(np.exp(usual[target] + margin)), 3) for target in classes.tolist()]

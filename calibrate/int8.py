@@ -13,7 +13,7 @@ import onnx
 from onnxruntime.quantization import CalibrationMethod, create_calibrator
 
 from calibrate.confidence import checked_classes
-from calibrate.photos import batches, logits_of, spread_over_classes, targets_of
+from calibrate.photos import batches, outputs_of, spread_over_classes, targets_of
 from calibrate.scores import macro_f1
 from engine.bundle import Bundle
 from engine.datasets import Dataset, Sample
@@ -21,12 +21,12 @@ from engine.errors import BackendError, DataError, TeascoutError
 from engine.graphs.int8 import QUANTISED_OPERATORS, OneBatch, int8_graph, quantisable_layers, quantised_only_in
 from engine.graphs.precision import derive_graph
 from engine.graphs.rules import check_rules
+from engine.judge import Judge
 from engine.precisions import Precision
 from engine.progress import track
 from engine.reference import check_reference
 from engine.runners.base import Runner
 from engine.runners.cpu import CpuRunner
-from engine.verdicts import answers
 
 RANGE_PHOTOS, SENSITIVITY_PHOTOS = 128, 16
 PERCENTILE = 99.999  # the rarest activations are clipped, so that the rest get finer steps
@@ -58,7 +58,7 @@ def fit_int8(bundle: Bundle, dataset: Dataset) -> Int8Fit:
     truth = np.array(bundle.labels)[targets]
 
     def answers_of(runner: Runner) -> np.ndarray:
-        return answers(logits_of(runner, dataset.val, bundle.preprocessing), bundle.labels, bundle.calibration)
+        return Judge(bundle).answers(outputs_of(runner, dataset.val, bundle.preprocessing))
 
     photos = spread_over_classes(dataset.train, RANGE_PHOTOS)
     folded = derive_graph(bundle, Precision.FP32)

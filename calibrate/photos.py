@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, islice, repeat, zip_longest
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 
@@ -10,18 +10,34 @@ from engine.cores import usable_cores
 from engine.datasets import Sample
 from engine.errors import DataError
 from engine.preprocessing import Preprocessing
-from engine.runners.base import Runner
+from engine.runners.base import Outputs, Runner
+
+TILE_SIDES = (0.55, 0.8)  # as shares of the photo
 
 
 def view_of(sample: Sample, preprocessing: Preprocessing) -> np.ndarray:
     return preprocessing.resize(sample.pixels(preprocessing.min_side))
 
 
-def batches(samples: Sequence[Sample], preprocessing: Preprocessing, length: int = 8) -> Iterator[np.ndarray]:
+def batches(
+    samples: Sequence[Sample], preprocessing: Preprocessing, length: int = 8, tiles: int = 0
+) -> Iterator[np.ndarray]:
+    """Of `length` photos each."""
+
+    def views_of(index: int) -> list[np.ndarray]:
+        pixels, rng = samples[index].pixels(preprocessing.min_side), np.random.default_rng(index)
+        return [preprocessing.resize(part) for part in (pixels, *(_tile_of(pixels, rng) for _ in range(tiles)))]
+
     with ThreadPoolExecutor(usable_cores()) as pool:
         for start in range(0, len(samples), length):
-            views = pool.map(view_of, samples[start : start + length], repeat(preprocessing))
-            yield preprocessing.batch_of(list(views))
+            views = pool.map(views_of, range(start, min(start + length, len(samples))))
+            yield preprocessing.batch_of(list(chain.from_iterable(views)))
+
+
+def _tile_of(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    rows, columns = np.ceil(rng.uniform(*TILE_SIDES) * np.array(pixels.shape[:2])).astype(int)
+    top, left = (rng.integers(spare + 1) for spare in (len(pixels) - rows, pixels.shape[1] - columns))
+    return np.ascontiguousarray(np.rot90(pixels[top : top + rows, left : left + columns], rng.integers(4)))
 
 
 def spread_over_classes(samples: Sequence[Sample], count: int) -> list[Sample]:
@@ -39,5 +55,6 @@ def targets_of(samples: Sequence[Sample], labels: Sequence[str]) -> np.ndarray:
     return np.array([index[sample.label] for sample in samples], np.int64)
 
 
-def logits_of(runner: Runner, samples: Sequence[Sample], preprocessing: Preprocessing) -> np.ndarray:
-    return np.concatenate([runner.run(batch).logits for batch in batches(samples, preprocessing)])
+def outputs_of(runner: Runner, samples: Sequence[Sample], preprocessing: Preprocessing, tiles: int = 0) -> Outputs:
+    """For each photo in turn: the whole of it, and then `tiles` parts."""
+    return Outputs.joined([runner.run(batch) for batch in batches(samples, preprocessing, tiles=tiles)])

@@ -18,7 +18,7 @@ from engine.precisions import Precision
 from engine.preprocessing import Preprocessing
 from engine.verdicts import Calibration
 
-FORMAT_VERSION = 2  # 2 adds networks without VisuShrink; the others are still written as 1
+FORMAT_VERSION = 2  # 2 adds the atlas, fitted alarms and networks without VisuShrink
 STARTER = Path(__file__).parent / "starter" / "starter.bundle"
 MANIFEST, NETWORK, FEATURES, REFERENCE = "manifest.json", "network.onnx", "features.npz", "reference.npz"
 MAX_UNPACKED_BYTES = 1 << 30
@@ -46,7 +46,7 @@ class Bundle:
     @cached_property
     def id(self) -> str:
         """The `model` of a message. It follows the weights, labels, preprocessing and calibration."""
-        deciding = [self.checksums[NETWORK], self.labels, asdict(self.preprocessing), asdict(self.calibration)]
+        deciding = [self.checksums[NETWORK], self.labels, asdict(self.preprocessing), self.calibration.stored()]
         return hashlib.sha256(json.dumps(deciding).encode()).hexdigest()[:8]
 
     def graph_checksum(self, precision: Precision) -> str:
@@ -65,11 +65,11 @@ class Bundle:
 
     def save(self, path: Path) -> None:
         manifest = {
-            "format": 1 if self.preprocessing.denoise_levels else FORMAT_VERSION,
+            "format": FORMAT_VERSION,
             "architecture": self.architecture,
             "labels": self.labels,
             "preprocessing": asdict(self.preprocessing),
-            "calibration": asdict(self.calibration),
+            "calibration": self.calibration.stored(),
             "training": self.training,
             "int8_ranges": self.int8_ranges,
             "sha256": self.checksums,
@@ -111,13 +111,13 @@ class Bundle:
                 f"{path}: bundle format {manifest['format']} is newer than the {FORMAT_VERSION} that this release "
                 "reads; upgrade Teascout"
             )
-        calibration = manifest["calibration"]
+        calibration = {name: tuple(x) if isinstance(x, list) else x for name, x in manifest["calibration"].items()}
         bundle = cls(
             network=archive.read(NETWORK),
             architecture=manifest["architecture"],
             labels=tuple(manifest["labels"]),
             preprocessing=Preprocessing(**manifest["preprocessing"]),
-            calibration=Calibration(**calibration | {"unchecked_labels": tuple(calibration["unchecked_labels"])}),
+            calibration=Calibration(**calibration),
             features=archive.read(FEATURES),
             reference=archive.read(REFERENCE),
             training=manifest["training"],

@@ -9,13 +9,14 @@ import numpy as np
 from engine.bundle import Bundle
 from engine.cores import usable_cores
 from engine.errors import TeascoutError
+from engine.judge import Judge
 from engine.pictures import Picture
 from engine.precisions import Backend, Precision
 from engine.quality import USUAL_LIMITS, QualityLimits, find_fault
 from engine.runners.choice import open_runner
 from engine.tiling import Box, Tiles, photo_grid, tile_boxes
 from engine.trace import Trace, timed
-from engine.verdicts import Diagnosis, Tile, judge_tile
+from engine.verdicts import Diagnosis, Tile
 from engine.visushrink import check_image
 
 
@@ -36,6 +37,7 @@ class Diagnoser:
     ) -> None:
         self.bundle = model if isinstance(model, Bundle) else Bundle.load(model)
         self.runner = open_runner(self.bundle, Backend(backend), Precision(precision) if precision else None)
+        self._judge = Judge(self.bundle)
         self._pool = ThreadPoolExecutor(usable_cores(), "tile")
         # Load or compile the kernels now, and not inside the first frame's latency.
         preprocessing = self.bundle.preprocessing
@@ -80,15 +82,16 @@ class Diagnoser:
     def examine(self, views: Views, trace: Trace = None) -> tuple[Diagnosis, list[np.ndarray | None]]:
         """As `judge`, and each usable tile's map of damage logits."""
         self._check_open()
-        outputs = self.runner.run(views.batch, trace) if len(views.batch) else None
-        logits, maps = iter(outputs.logits if outputs else ()), iter(outputs.damage[:, 0] if outputs else ())
-        labels, calibration = self.bundle.labels, self.bundle.calibration
+        tiles = [Tile.unusable(box) for box in views.boxes]
+        maps: list[np.ndarray | None] = [None] * len(tiles)
+        usable = [index for index, is_usable in enumerate(views.usable) if is_usable]
+        outputs = self.runner.run(views.batch, trace) if usable else None
         with timed("verdict", trace):
-            tiles = [
-                judge_tile(box, next(logits), labels, calibration) if usable else Tile.unusable(box)
-                for box, usable in zip(views.boxes, views.usable, strict=True)
-            ]
-            return Diagnosis.from_tiles(tiles), [next(maps) if usable else None for usable in views.usable]
+            if outputs:
+                judged = self._judge.tiles(outputs, [views.boxes[index] for index in usable])
+                for index, tile, damage in zip(usable, judged, outputs.damage[:, 0], strict=True):
+                    tiles[index], maps[index] = tile, damage
+            return Diagnosis.from_tiles(tiles), maps
 
     def close(self) -> None:
         self.runner.close()

@@ -1,8 +1,9 @@
-"""From a network's logits to what the node says."""
+"""What the node says, and the thresholds that it says it by."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, get_args
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -19,6 +20,18 @@ class Calibration:
     temperature: float = 1.0
     min_confidence: float = 0.5
     unchecked_labels: tuple[str, ...] = ()  # too few validation photos to trust, so answered as unknown
+    false_alarms: float | None = None  # the share of healthy frames that the alarm was set for
+    alarm_logit: float = 0.0  # damage that is likelier than this is flagged, in a frame of one view
+    alarm_slope: float = 0.0  # added for each factor of e in the number of views
+    reaches: tuple[float, ...] = ()  # how far from each of the atlas's centres a view is still familiar
+
+    def alarm_for(self, views: int) -> float:
+        return 1 / (1 + math.exp(-self.alarm_logit - self.alarm_slope * math.log(views)))
+
+    def stored(self) -> dict[str, Any]:
+        """Thresholds that were never fitted are left out, so that a bundle of format 1 keeps its form and its id."""
+        first = ("temperature", "min_confidence", "unchecked_labels")
+        return {name: value for name, value in asdict(self).items() if value or name in first}
 
 
 @dataclass(frozen=True)
@@ -53,22 +66,3 @@ def is_damage(label: str) -> bool:
 def probabilities(logits: np.ndarray, temperature: float) -> np.ndarray:
     odds = np.exp((logits - logits.max(-1, keepdims=True)).astype(np.float64) / temperature)
     return odds / odds.sum(-1, keepdims=True)
-
-
-def judge_tile(box: Box, logits: np.ndarray, labels: Sequence[str], calibration: Calibration) -> Tile:
-    if not np.isfinite(logits).all():  # an overflow in half precision must not become a disease
-        return Tile.unusable(box)
-    chances = probabilities(logits, calibration.temperature).tolist()
-    confidence, label = max(zip(chances, labels, strict=True))
-    if confidence < calibration.min_confidence or label in calibration.unchecked_labels:
-        damaged = sum(chance for chance, name in zip(chances, labels, strict=True) if is_damage(name))
-        return Tile(box, "unknown", None, min(float(damaged), 1.0))
-    if label == NOT_TEA:
-        return Tile(box, "not_tea", None, confidence)
-    return Tile(box, "healthy" if label == HEALTHY else "diseased", label, confidence)
-
-
-def answers(logits: np.ndarray, labels: Sequence[str], calibration: Calibration) -> np.ndarray:
-    """For scoring: each view's label, or its status where it has none."""
-    tiles = (judge_tile(Box(0, 0, 1, 1), view, labels, calibration) for view in logits)
-    return np.array([tile.label or tile.status for tile in tiles])

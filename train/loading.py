@@ -20,6 +20,7 @@ from train.scenes.stage import Scene, Stage
 from train.transplant import transplant
 
 TRANSPLANT_SHARE = 0.7  # of the photos that have leaf boxes
+CLEAR_SHARE = 0.3  # of the scenes; faint damage has to be seen clearly now and then
 REGION_CELLS = 28
 
 
@@ -76,6 +77,7 @@ class Batches(data.Dataset[Batch]):
         chosen, sample = self.recipe.augmentations, self.samples[index]
         if self.stage:
             scene = self.stage.scene(index, rng)
+            chosen = tuple({"light"} & set(chosen)) if rng.random() < CLEAR_SHARE else chosen
             return scene._replace(pixels=photograph(scene.pixels, chosen, rng))
         pixels = sample.pixels(2 * self.size)
         if sample.leaves and "transplant" in chosen and rng.random() < TRANSPLANT_SHARE:

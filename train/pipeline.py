@@ -8,14 +8,13 @@ from typing import Any
 import torch
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
-from calibrate.confidence import MIN_VALIDATION_PHOTOS, fit_calibration
-from calibrate.features import class_statistics
-from calibrate.photos import logits_of, targets_of
+from calibrate.confidence import MIN_VALIDATION_PHOTOS, calibrated
 from engine.bundle import Bundle
 from engine.datasets import Dataset
 from engine.errors import DataError, TeascoutError
 from engine.reference import record_reference
 from engine.runners.cpu import CpuRunner
+from engine.verdicts import Calibration
 from train.checkpoint import Checkpoint
 from train.export import export_network
 from train.fitting import Fitted, Trainer
@@ -82,14 +81,13 @@ def make_bundle(fitted: Fitted, dataset: Dataset, recipe: Recipe, parents: list[
     preprocessing = recipe.preprocessing
     graph = export_network(fitted.network, preprocessing)
     with CpuRunner(graph) as runner:
-        logits = logits_of(runner, dataset.val, preprocessing)
-        return Bundle(
+        bundle = Bundle(
             network=graph,
             architecture={"name": recipe.arch},
             labels=dataset.labels,
             preprocessing=preprocessing,
-            calibration=fit_calibration(logits, targets_of(dataset.val, dataset.labels), dataset.labels),
-            features=class_statistics(runner, dataset.train, dataset.labels, preprocessing),
+            calibration=Calibration(),
+            features=b"",
             reference=record_reference(runner, preprocessing),
             training={
                 "recipe": asdict(recipe),
@@ -103,3 +101,4 @@ def make_bundle(fitted: Fitted, dataset: Dataset, recipe: Recipe, parents: list[
             }
             | notes,
         )
+        return calibrated(bundle, runner, dataset)

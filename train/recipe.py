@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+from engine.bundle import Bundle
 from engine.errors import TeascoutError
 from engine.preprocessing import Preprocessing
 
@@ -90,3 +91,8 @@ def preset(name: str) -> Recipe:
     if name.lower() not in PRESETS:
         raise TeascoutError(f"no preset is called {name!r}; choose from {', '.join(PRESETS)}")
     return PRESETS[name.lower()]
+
+
+def preset_for(parent: Bundle) -> Recipe:
+    """To go on training it. One that was trained on scenes would forget without them what they taught."""
+    return PRESETS["field" if "scenes" in parent.training.get("recipe", {}).get("augmentations", ()) else "teascout"]

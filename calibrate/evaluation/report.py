@@ -16,17 +16,16 @@ from engine.cores import usable_cores
 from engine.datasets import Sample
 from engine.diagnoser import Diagnoser
 from engine.graphs.structure import Structure
+from engine.judge import WHOLE, Judge
 from engine.profiling.stages import time_runs
 from engine.progress import track
 from engine.quality import find_fault
 from engine.runners.base import MAX_BATCH
-from engine.tiling import Box
-from engine.verdicts import NOT_TEA, Tile, judge_tile, probabilities
+from engine.verdicts import NOT_TEA, Tile, probabilities
 
 FORMAT_VERSION = 1
 HARDSHIP_PHOTOS, MISTAKES = 300, 24
 TIMED_RUNS = 30
-WHOLE = Box(0, 0, 1, 1)
 
 Report = dict[str, Any]
 
@@ -89,23 +88,18 @@ def _judge(
         views = [harm(clean, np.random.default_rng(index)) if harm else clean for harm in hardships]
         return bundle.preprocessing.batch_of(views), [bool(find_fault(view)) for view in views]
 
-    logits, faults, step = [], [], max(MAX_BATCH // len(hardships), 2)
+    judge, logits, verdicts, step = Judge(bundle), [], [], max(MAX_BATCH // len(hardships), 2)
     with ThreadPoolExecutor(usable_cores()) as pool:
         for start in track(range(0, len(samples), step), description):
             inputs, faulty = zip(*pool.map(prepare, range(start, min(start + step, len(samples)))), strict=True)
-            logits.append(diagnoser.runner.run(np.concatenate(inputs)).logits)
-            faults += faulty
-    by_hardship = np.concatenate(logits).reshape(len(samples), len(hardships), -1).swapaxes(0, 1)
-    return [
-        Judged(
-            probabilities(np.nan_to_num(own), bundle.calibration.temperature),
-            [
-                Tile.unusable(WHOLE) if fault else judge_tile(WHOLE, view, bundle.labels, bundle.calibration)
-                for view, fault in zip(own, faulty, strict=True)
-            ],
-        )
-        for own, faulty in zip(by_hardship, np.transpose(faults), strict=True)
-    ]
+            logits.append((outputs := diagnoser.runner.run(np.concatenate(inputs))).logits)
+            judged = zip(judge.photos(outputs), np.ravel(faulty), strict=True)
+            verdicts += [Tile.unusable(WHOLE) if fault else tile for tile, fault in judged]
+    chances, kinds = (
+        probabilities(np.nan_to_num(np.concatenate(logits)), bundle.calibration.temperature),
+        len(hardships),
+    )
+    return [Judged(chances[kind::kinds], verdicts[kind::kinds]) for kind in range(kinds)]
 
 
 def _scoring(labels: list[str], samples: Sequence[Sample], judged: Judged) -> Scoring:

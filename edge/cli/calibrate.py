@@ -1,14 +1,65 @@
 """`edge calibrate`."""
 
+from typing import Annotated
+
 import typer
 
 from edge.cli.calibrate_camera import camera
 from edge.cli.options import DataArgument, ModelOption, OutOption
 from edge.cli.terminal import show
-from engine.errors import TeascoutError
+from engine.errors import DataError, TeascoutError
 
 calibrate = typer.Typer(name="calibrate", help="Fit things after training.")
 calibrate.command()(camera)
+
+
+def _rate(rate: float | None) -> float | None:
+    if rate is not None and not 0 < rate <= 0.5:
+        raise typer.BadParameter("give a share above 0 and up to 0.5, such as 0.02 for 2 healthy frames in 100")
+    return rate
+
+
+@calibrate.command()
+def confidence(
+    data: DataArgument,
+    out: OutOption,
+    model: ModelOption = None,
+    false_alarms: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", callback=_rate, help="Of healthy frames, to be flagged. Left out: at most 0.05."),
+    ] = None,
+) -> None:
+    """Set the alarm for a rate of false alarms, from healthy photos. With photos of every class, also fit the
+    temperature and the test of unfamiliarity."""
+    from calibrate.confidence import MIN_HEALTHY_PHOTOS, calibrated, with_alarm
+    from engine.bundle import Bundle
+    from engine.datasets import list_sources, read_dataset, read_unsplit
+    from engine.runners.cpu import CpuRunner
+    from engine.verdicts import HEALTHY
+
+    bundle = Bundle.load(model)
+    is_whole = {sample.label for part in list_sources(data, bundle.labels) for sample in part} >= set(bundle.labels)
+    dataset = read_dataset(data, bundle) if is_whole else read_unsplit(data, bundle)
+    trained_on = bundle.digests("train")
+    unseen = [s for s in dataset.val + (() if is_whole else dataset.train) if s.digest not in trained_on]
+    healthy = sum(sample.label == HEALTHY for sample in unseen)
+    if healthy < MIN_HEALTHY_PHOTOS and (false_alarms or not is_whole):
+        raise DataError(
+            f"the alarm needs {MIN_HEALTHY_PHOTOS} or more held-out photos in a folder called healthy that the "
+            f"network was not trained on, and there are {healthy}; add some"
+        )
+    with CpuRunner(bundle.network) as runner:
+        if is_whole:
+            bundle = calibrated(bundle, runner, dataset, false_alarms)
+        else:
+            bundle = with_alarm(bundle, runner, unseen, false_alarms)
+    bundle.save(out)
+    fitted = bundle.calibration
+    show(f"wrote {out}: model {bundle.id}, temperature {fitted.temperature:g}" + " (kept)" * (not is_whole))
+    alarms = (f"{fitted.alarm_for(views):.3f}" for views in (1, 8))
+    show("a view is flagged above a chance of damage of {} alone, and {} among 8 tiles".format(*alarms))
+    if dataset.left_out:
+        raise TeascoutError(f"it was calibrated without {dataset.left_out} unreadable photos, named above")
 
 
 @calibrate.command()

@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from edge.cli.adapt import adapt
 from edge.cli.build import build
 from edge.cli.calibrate import calibrate
 from edge.cli.dashboard import dashboard, export
@@ -37,6 +38,7 @@ log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (run, watch, diagnose, demo, dashboard, export, doctor, train, prune, evaluate, models, build, profile):
     app.command()(command)
+app.command()(adapt)
 app.add_typer(calibrate)
 app.add_typer(pair)
 

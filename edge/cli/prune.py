@@ -49,13 +49,13 @@ def prune(
     require_train_extra()
     from engine.profiling.latency import LatencyTable
     from train.pruning.pipeline import Cut, budget_for, prune_bundle
-    from train.recipe import Recipe
+    from train.recipe import preset_for
 
     whole = load_bundle(bundle)
     taught_by = load_bundle(teacher) if teacher else whole if distil else None
     table = LatencyTable.load(latency_table) if latency_table else None
     cut = Cut(method.lower(), keep, keep_parameters, table, episodes)
-    recipe = Recipe().changed(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, seed=seed)
+    recipe = preset_for(whole).changed(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, seed=seed)
     budget_for(whole, cut)  # so that one out of reach is refused before the photos are read
     dataset = read_for_fitting(data, out, whole, taught_by)
     pruned = prune_bundle(whole, dataset, out, cut, recipe, taught_by)

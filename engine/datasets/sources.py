@@ -60,6 +60,16 @@ def read_dataset(sources: Sequence[Path], *parents: Bundle) -> Dataset:
     return replace(dataset, unreadable=tuple(unreadable), made_splits=bool(divided or unsplit), twins=twins)
 
 
+def read_unsplit(sources: Sequence[Path], bundle: Bundle) -> Dataset:
+    """For work that makes no splits. Photos without one count as train, and a given test part is not opened."""
+    listed = [sample for samples in list_sources(sources, bundle.labels) for sample in samples]
+    pooled, unreadable, links = survey([sample for sample in listed if sample.split != "test"])
+    report_conflicts(pooled)
+    report_crossings(pooled, links)
+    dataset = Dataset.of([replace(sample, split=sample.split or "train") for sample in pooled])
+    return replace(dataset, unreadable=tuple(unreadable))
+
+
 def _lacking_val(listed: list[list[Sample]]) -> set[Path]:
     """The training photos of sources without a val part, but for the classes that another source validates."""
     validated = {sample.label for samples in listed for sample in samples if sample.split == "val"}

@@ -6,13 +6,13 @@ import numpy as np
 
 from engine.bundle import Bundle
 from engine.errors import BackendError, BundleError
+from engine.judge import Judge
 from engine.precisions import Backend, Precision
 from engine.profiling.stages import summarise, time_runs
 from engine.reference import TOLERANCE, check_reference, extreme_views, relative_error
 from engine.runners.base import Outputs, Runner
 from engine.runners.choice import USUAL_PRECISION, open_runner
 from engine.runners.cpu import CpuRunner
-from engine.verdicts import answers
 
 CLEARLY_FASTER = 0.9  # of the usual precision's time; a smaller gain is not worth INT8's rounding
 
@@ -60,7 +60,7 @@ def _measure(runner: Runner, bundle: Bundle, batches: list[np.ndarray], expected
     if not all(np.isfinite(output).all() for output in (*extremes, *found)):
         raise BackendError("it gives NaN or infinity on some frames")
     error = relative_error(found, expected)
-    ours, theirs = (answers(outputs.logits, bundle.labels, bundle.calibration) for outputs in (found, expected))
+    ours, theirs = map(Judge(bundle).answers, (found, expected))
     latency = summarise(time_runs(runner, batches, runs))
     return Row(
         runner.precision,

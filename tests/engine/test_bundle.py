@@ -1,10 +1,13 @@
+import hashlib
 import json
 import zipfile
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from engine.bundle import MANIFEST, NETWORK, STARTER, Bundle, unpack_arrays
+from engine.atlas import Atlas
+from engine.bundle import FEATURES, MANIFEST, NETWORK, REFERENCE, STARTER, Bundle, pack_arrays
 from engine.errors import BundleError
 
 
@@ -30,7 +33,33 @@ def test_the_id_follows_the_calibration(starter):
 
 def test_the_starter_is_small_and_has_statistics_for_each_class(starter):
     assert STARTER.stat().st_size <= 16_000_000
-    assert unpack_arrays(starter.features)["mean"].shape == (len(starter.labels), 1280)
+    atlas = Atlas.unpack(starter.features)
+    assert set(atlas.classes) == set(range(len(starter.labels)))
+    assert len(starter.calibration.reaches) == len(atlas.centres)
+
+
+def test_a_bundle_of_format_1_opens_with_its_id_and_its_statistics(tmp_path, starter):
+    features = pack_arrays(count=[30, 10], mean=np.eye(2, 3), variance=np.full((2, 3), 4.0))
+    parts = {NETWORK: b"graph", FEATURES: features, REFERENCE: b""}
+    manifest = {
+        "format": 1,
+        "architecture": {"name": "wavelitenet"},
+        "labels": ["healthy", "rust"],
+        "preprocessing": {"size": 224, "denoise_levels": 4},
+        "calibration": {"temperature": 0.5, "min_confidence": 0.5, "unchecked_labels": []},
+        "training": {},
+        "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in parts.items()},
+    }
+    with zipfile.ZipFile(tmp_path / "old.bundle", "w") as archive:
+        for name, content in {MANIFEST: json.dumps(manifest), **parts}.items():
+            archive.writestr(name, content)
+    old = Bundle.load(tmp_path / "old.bundle")
+    deciding = [manifest["sha256"][NETWORK], *(manifest[key] for key in ("labels", "preprocessing", "calibration"))]
+    assert old.id == hashlib.sha256(json.dumps(deciding).encode()).hexdigest()[:8]
+    assert old.calibration.alarm_for(8) == 0.5
+    drawn = Atlas.unpack(old.features).draw(np.ones(2000, int), np.random.default_rng(0))
+    assert drawn.mean(0) == pytest.approx([0, 1, 0], abs=0.15)
+    assert drawn.std(0) == pytest.approx(2, abs=0.15)
 
 
 def test_a_newer_format_is_refused_before_anything_else_is_read(tmp_path):

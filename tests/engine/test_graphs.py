@@ -11,7 +11,8 @@ from engine.graphs.rules import broken_rules
 from engine.precisions import Precision
 from engine.reference import extreme_views
 from engine.runners.cpu import CpuRunner
-from engine.verdicts import answers
+from engine.judge import Judge
+from engine.runners.base import Outputs
 
 
 @pytest.fixture(scope="module")
@@ -69,9 +70,9 @@ def test_half_precision_does_not_overflow_on_extreme_frames(starter, true_half):
 
 
 def test_half_precision_gives_the_same_verdicts(starter, true_half, data):
-    exact, same = CpuRunner(starter.network), []
+    exact, judge, same = CpuRunner(starter.network), Judge(starter), []
     for batch in batches(Dataset.of(*list_sources([data / "bush"])).val, starter.preprocessing):
-        both = (answers(run(batch)[0], starter.labels, starter.calibration) for run in (exact.run, true_half))
+        both = (judge.answers(Outputs(*run(batch))) for run in (exact.run, true_half))
         same.extend(np.equal(*both))
     assert np.mean(same) >= 0.99
 

@@ -3,18 +3,19 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import torch
 
 from engine.datasets import Dataset, LeafBox, Sample
 from engine.preprocessing import Preprocessing
 from engine.resize import resize
 from tests.support.files import save
 from train.augment import augment, tilt
-from train.loading import draw_epoch, training_batches
+from train.loading import Batches, draw_epoch
 from train.recipe import AUGMENTATIONS, Recipe
 from train.reduced import reduced_copies
 
 
-@pytest.mark.parametrize("name", sorted(set(AUGMENTATIONS) - {"transplant"}))
+@pytest.mark.parametrize("name", sorted(set(AUGMENTATIONS) - {"transplant", "scenes", "lesions"}))
 def test_each_augmentation_can_be_chosen_alone(canopy, name):
     plain = augment(canopy, 224, (), np.random.default_rng(0))
     np.testing.assert_equal(plain, Preprocessing().resize(canopy))
@@ -34,16 +35,16 @@ def test_any_photo_becomes_a_view(canopy, shape):
 
 def test_a_batch_depends_only_on_its_step(dataset):
     recipe = Recipe(batch_size=8)
-    whole = list(training_batches(dataset, recipe, range(6)))
-    np.testing.assert_equal(list(training_batches(dataset, recipe, range(3, 6), threads=3)), whole[3:])
+    whole = list(Batches(dataset, recipe).over(range(6)))
+    torch.testing.assert_close(list(Batches(dataset, recipe).over(range(3, 6))), whole[3:], rtol=0, atol=0)
     assert not np.array_equal(*(whole[step].inputs[recipe.preprocessing] for step in (0, 3)))
 
 
 def test_a_teacher_gets_the_same_views_in_its_own_way(dataset):
     recipe = Recipe(batch_size=2, visushrink=False)
-    (batch,) = training_batches(dataset, recipe, range(1), also_for=[Preprocessing()])
-    views = list(batch.inputs[recipe.preprocessing].transpose(0, 2, 3, 1).astype(np.uint8))
-    np.testing.assert_equal(batch.inputs[Preprocessing()], Preprocessing().batch_of(views))
+    batch = Batches(dataset, recipe, also_for=[Preprocessing()])[0]
+    views = list(batch.inputs[recipe.preprocessing].numpy().transpose(0, 2, 3, 1).astype(np.uint8))
+    np.testing.assert_equal(batch.inputs[Preprocessing()].numpy(), Preprocessing().batch_of(views))
 
 
 def test_large_photos_and_crops_are_reduced_for_the_run_only(canopy, tmp_path):
@@ -61,6 +62,6 @@ def test_large_photos_and_crops_are_reduced_for_the_run_only(canopy, tmp_path):
 
 def test_classes_are_drawn_by_the_square_root_of_their_size():
     targets = np.repeat([0, 1], [900, 100])
-    drawn = draw_epoch(targets, 1000, True, np.random.default_rng(0))
+    drawn = draw_epoch(np.bincount(targets)[targets] ** -0.5, 1000, np.random.default_rng(0))
     assert np.bincount(targets[drawn]) == pytest.approx([750, 250], abs=20)
     assert set(np.bincount(drawn)[900:]) == {2, 3}

@@ -97,7 +97,7 @@ def test_it_starts_out_as_its_base_network(arch, base_name, removed, image, monk
     torch.testing.assert_close(network(image)[1], expected, atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize("arch", ["wavelitenet", "wavelitenet:attention=eca", "i-mobilenetv2"])
+@pytest.mark.parametrize("arch", ["wavelitenet", "wavelitenet:attention=eca", "i-mobilenetv2", "scout"])
 def test_every_weight_learns(arch, image):
     torch.manual_seed(0)
     network = build_network(arch, 3)
@@ -105,13 +105,13 @@ def test_every_weight_learns(arch, image):
     for _ in range(2):
         optimizer.zero_grad()
         logits, _, damage = network(torch.cat([image, image.flip(1)]))
-        (focal_loss(logits, torch.tensor([0, 1]), 2) + damage_loss(damage, torch.tensor([0.0, 1]))).backward()
+        (focal_loss(logits, torch.eye(2, 3), 2) + damage_loss(damage, torch.arange(2.0).view(2, 1, 1, 1))).backward()
         optimizer.step()
     assert [name for name, weight in network.named_parameters() if not weight.grad.any()] == []
 
 
 def test_focal_loss_discounts_an_easy_photo():
-    logits, target = torch.tensor([[0.9, 0.1]]).log(), torch.tensor([0])
+    logits, target = torch.tensor([[0.9, 0.1]]).log(), torch.eye(1, 2)
     assert focal_loss(logits, target, 0) == pytest.approx(-np.log(0.9), rel=1e-4)
     assert focal_loss(logits, target, 2) == pytest.approx(-0.01 * np.log(0.9), rel=1e-4)
 

@@ -72,7 +72,7 @@ def prune_bundle(
         weights, record = checkpoint.stages["narrowed"]
         network = take_weights(rebuild_network(bundle), {name: tensor.numpy() for name, tensor in weights.items()})
         # A network that is already close to its parent is only shaken further off by noisy batch statistics.
-        record["steady"] = record["reward"] >= STEADY_REWARD_SHARE * record["unpruned_reward"]
+        record["steady"] = not recipe.is_staged and record["reward"] >= STEADY_REWARD_SHARE * record["unpruned_reward"]
         if record["steady"]:
             recipe = replace(recipe, learning_rate=STEADY_RATE_SHARE * recipe.learning_rate)
         fitted = Trainer(network, reduced, recipe, taught_by, record["steady"]).fit(checkpoint, "fine-tuning")

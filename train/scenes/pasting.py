@@ -35,6 +35,22 @@ def plain_ground(side: int, rng: Generator) -> np.ndarray:
     return shaded(tint, gain)
 
 
+def clutter(side: int, rng: Generator) -> np.ndarray:
+    """Things that are not leaves: grains like soil, bark or gravel, and the straight edges of what people build."""
+    picture = plain_ground(side, rng)
+    for _ in range(rng.integers(1, 7)):
+        hue = rng.uniform(5, 45) if rng.random() < 0.6 else rng.uniform(170, 420)
+        grain = 1 + rng.uniform(0, 0.45) * rough(side, round(log_uniform(2, 100, rng)), rng)
+        corners = rng.integers(-side // 2, 3 * side // 2, (rng.integers(3, 6), 2)).astype(np.int32)
+        where = np.zeros((side, side), np.uint8)
+        if rng.random() < 0.3:
+            cv2.polylines(where, [corners], False, (1,), round(log_uniform(1, 25, rng)))
+        else:
+            cv2.fillPoly(where, [corners], (1,))
+        cv2.copyTo(shaded(colour(hue, rng.uniform(0, 0.7), rng.uniform(0.15, 0.95)), grain), where, picture)
+    return cv2.GaussianBlur(picture, (0, 0), log_uniform(0.4, 2, rng))
+
+
 def paste_leaf(
     ground: np.ndarray, photo: np.ndarray, outline: Outline, lengths: tuple[float, float], rng: Generator
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -17,14 +17,15 @@ from engine.resize import resize
 from engine.verdicts import HEALTHY, NOT_TEA, is_damage
 from train.scenes.lesions import draw_lesions
 from train.scenes.outlines import Outline, outlines_of
-from train.scenes.pasting import paste_leaf, plain_ground, retone
+from train.scenes.pasting import clutter, paste_leaf, plain_ground, retone
 from train.scenes.textures import log_uniform
 from train.transplant import transplant
 
-DRAWN_SHARES = {HEALTHY: 0.5, NOT_TEA: 0.06}  # of the scenes; the diseases share the rest
-PASTED_PLUCKED, PASTED_GROWING, TRANSPLANTED, LESIONED, JOINED, EMPTY = 0.55, 0.35, 0.4, 0.36, 0.12, 0.15
-ZOOMS, ZOOM_CHANCES = ((0.6, 0.95), (0.95, 1.1), (1.1, 2), (2, 3)), (0.08, 0.37, 0.43, 0.12)
-# How much of a sick leaf has to be in view. On the bush damage is spread over the leaf; a plucked one may have one spot.
+DRAWN_SHARES = {HEALTHY: 0.44, NOT_TEA: 0.07}  # of the scenes; the diseases share the rest
+PASTED_PLUCKED, PASTED_GROWING, TRANSPLANTED, LESIONED, JOINED, EMPTY = 0.45, 0.28, 0.35, 0.33, 0.12, 0.25
+ZOOMS, ZOOM_CHANCES = ((0.4, 0.95), (0.95, 1.1), (1.1, 2), (2, 3)), (0.1, 0.4, 0.41, 0.09)
+LEAST_SICK_ZOOM = 0.75
+# How much of a sick leaf has to be in view. A plucked one may have a single spot.
 SHOWN_GROWING, SHOWN_PLUCKED, HIDDEN = 0.4, 0.8, 0.02
 MASK_PX, FRAMING_TRIES = 112, 6
 
@@ -50,12 +51,12 @@ class Stage:
         self.has_healthy = any(sample.label == HEALTHY for sample in samples)
 
     def weights(self) -> np.ndarray:
-        """How often to draw each photo. A class and a shoot each count by the square root of their size."""
+        """How often to draw each photo. A large class or shoot counts for less than its size."""
         labels = np.array([sample.label for sample in self.samples])
         shoots = Counter((sample.label, sample.group) for sample in self.samples)
         weights = np.array([shoots[s.label, s.group] ** -0.5 if s.group else 1 for s in self.samples])
         sizes = Counter(labels.tolist())
-        diseases = {label: math.sqrt(size) for label, size in sizes.items() if is_damage(label)}
+        diseases = {label: size**0.75 for label, size in sizes.items() if is_damage(label)}
         rest = (1 - sum(DRAWN_SHARES.values())) / (sum(diseases.values()) or 1)
         for label in sizes:
             weights[labels == label] *= (DRAWN_SHARES.get(label) or rest * diseases[label]) / weights[
@@ -66,7 +67,8 @@ class Stage:
     def scene(self, index: int, rng: Generator) -> Scene:
         label = self.samples[index].label
         if label == NOT_TEA and rng.random() < EMPTY:
-            return Scene(plain_ground(self.side, rng), label, np.zeros((self.side, self.side), np.float32))
+            ground = (clutter if rng.random() < 0.7 else plain_ground)(self.side, rng)
+            return Scene(ground, label, np.zeros((self.side, self.side), np.float32))
         chance = PASTED_PLUCKED if self._is_plucked(index) else PASTED_GROWING
         is_pasted = self.outlines[index] and label != NOT_TEA and rng.random() < chance
         scene = self._pasted(index, rng) if is_pasted else self._framed(index, rng)
@@ -89,7 +91,7 @@ class Stage:
         lot = rng.random()
         hosts = self.canopies if lot < 0.22 else self.boxed if lot < 0.38 else self.others if lot < 0.48 else []
         if not hosts:
-            return plain_ground(self.side, rng), True
+            return (clutter if lot > 0.93 else plain_ground)(self.side, rng), True
         index = hosts[rng.integers(len(hosts))]
         ground = self._warped(self._pixels(index), _framing(log_uniform(1, 2.5, rng), None, rng))
         if is_damage(self.samples[index].label) or rng.random() < 0.35:  # out of focus, so that no damage shows
@@ -108,7 +110,7 @@ class Stage:
         mask = _mask_of(boxes, outlines if not (boxes and is_damage(sample.label)) else [])
         framing, label = self._frame(index, mask, max(len(boxes), 1), rng)
         view = self._warped(pixels, framing)
-        if not self._is_plucked(index) and rng.random() < 0.35:
+        if not self._is_plucked(index) and rng.random() < (0.2 if is_damage(label) else 0.35):
             view = retone(view, None, rng)
         leaves = self._warped(mask, framing)
         return Scene(view, label, leaves if mask.any() or not is_damage(label) else np.ones_like(leaves))
@@ -118,6 +120,7 @@ class Stage:
         places = np.argwhere(mask)[:, ::-1] / MASK_PX
         for _ in range(FRAMING_TRIES):
             zoom = log_uniform(*ZOOMS[rng.choice(len(ZOOMS), p=ZOOM_CHANCES)], rng)
+            zoom = max(zoom, LEAST_SICK_ZOOM) if is_damage(label) else zoom
             target = places[rng.integers(len(places))] if len(places) and rng.random() < 0.7 else None
             framing = _framing(zoom, target, rng)
             if not (is_damage(label) or is_plucked) or (not len(places) and zoom < 1.3):

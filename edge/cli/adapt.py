@@ -1,0 +1,43 @@
+"""`edge adapt`."""
+
+from typing import TYPE_CHECKING
+
+from edge.cli.options import DataArgument, ModelOption, OutOption
+from edge.cli.terminal import show
+from edge.cli.train import SeedOption
+from engine.errors import DataError, TeascoutError
+
+if TYPE_CHECKING:
+    from train.adapting.comparison import Comparison
+
+
+def adapt(data: DataArgument, out: OutOption, model: ModelOption = None, seed: SeedOption = 0) -> None:
+    """Teach a bundle an estate's own photos, from a few of each class. It keeps the classes that it knew."""
+    from engine.bundle import Bundle
+    from engine.datasets import read_unsplit
+    from train.adapting.pipeline import adapt_bundle
+
+    old = Bundle.load(model)
+    dataset = read_unsplit(data, old)
+    if not dataset.train:
+        raise DataError("there are no photos to learn from; give a folder of photos for each class")
+    adapted = adapt_bundle(old, dataset.train, dataset.val, seed)
+    _show_comparison(adapted.comparison)
+    if fault := adapted.comparison.fault():
+        raise TeascoutError(f"refused, and nothing was written: {fault}; check the labels, or add photos")
+    adapted.bundle.save(out)
+    added = [label for label in adapted.bundle.labels if label not in old.labels]
+    show(f"wrote {out}: model {adapted.bundle.id}, from {old.id}; new classes: {', '.join(added) or 'none'}")
+    if few := sorted(set(adapted.bundle.calibration.unchecked_labels) & set(dataset.labels)):
+        show(f"too few photos to check, so answered as unknown: {', '.join(few)}")
+    if dataset.left_out:
+        raise TeascoutError(f"the bundle was adapted without {dataset.left_out} unreadable photos, named above")
+
+
+def _show_comparison(comparison: "Comparison") -> None:
+    show("held out   right before  after   wrong before  after   class")
+    for label in (*sorted(set(comparison.truth.tolist())), None):
+        before, after = comparison.tallies(label)
+        figures = f"{before.photos:8} {before.right:14} {after.right:6} {before.wrong:14} {after.wrong:6}"
+        show(f"{figures}   {label or 'all; the rest are unknown'}")
+    show(f"{comparison.kept:.1%} of the old answers stay, by the bundle's feature statistics")

@@ -1,0 +1,63 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from engine.atlas import Atlas
+from engine.judge import WHOLE, Judge
+from engine.runners.base import Outputs
+from engine.verdicts import Calibration
+
+LABELS = ("healthy", "not_tea", "rust", "rare")
+ATLAS = Atlas(
+    np.array([[0, 0], [9, 9], [5, 0]]), np.array([2, 2, 0]), np.ones(3), np.ones(2), np.ones((0, 2)), np.ones(0)
+)
+
+
+@pytest.fixture
+def judged(starter):
+    def judged(chances, tiles=1, features=(0, 0), labels=LABELS, **thresholds):
+        calibration = Calibration(temperature=2, unchecked_labels=("rare",), **thresholds)
+        judge = Judge(replace(starter, labels=labels, calibration=calibration, features=ATLAS.pack()))
+        outputs = Outputs(np.tile(2 * np.log(chances), (tiles, 1)), np.tile(features, (tiles, 1)), None)
+        return judge.tiles(outputs, [WHOLE] * tiles)[0]
+
+    return judged
+
+
+@pytest.mark.parametrize(
+    ("chances", "status", "label", "confidence"),
+    [
+        ((0.7, 0.1, 0.1, 0.1), "healthy", "healthy", 0.7),
+        ((0.1, 0.7, 0.1, 0.1), "not_tea", None, 0.7),
+        ((0.1, 0.1, 0.7, 0.1), "diseased", "rust", 0.7),
+        ((0.1, 0.1, 0.1, 0.7), "unknown", None, 0.8),
+        ((0.2, 0.1, 0.4, 0.3), "unknown", None, 0.7),
+        ((0.4, 0.01, 0.3, 0.29), "unknown", None, 0.59),
+        ((0.45, 0.44, 0.1, 0.01), "healthy", "healthy", 0.45),
+    ],
+)
+def test_a_tile(judged, chances, status, label, confidence):
+    tile = judged(chances)
+    assert (tile.status, tile.label, tile.confidence) == (status, label, pytest.approx(confidence))
+
+
+def test_a_tile_among_many_has_to_be_surer(judged):
+    assert [judged((0.2, 0.01, 0.78, 0.01), tiles, alarm_slope=1).status for tiles in (1, 8)] == ["diseased", "healthy"]
+
+
+@pytest.mark.parametrize(("features", "status"), [((1, 0), "diseased"), ((9, 6), "diseased"), ((5, 0), "unknown")])
+def test_a_name_needs_a_view_near_one_of_its_own_centres(judged, features, status):
+    assert judged((0.01, 0.01, 0.97, 0.01), features=features, reaches=(1, 3, 1)).status == status
+
+
+def test_a_healthy_stranger_stays_healthy(judged):
+    assert judged((0.97, 0.01, 0.01, 0.01), features=(99, 99), reaches=(1, 3, 1)).status == "healthy"
+
+
+def test_a_model_of_diseases_alone_always_sees_damage(judged):
+    assert judged((0.6, 0.4), tiles=200, labels=("mite", "rust"), alarm_slope=20).label == "mite"
+
+
+def test_an_overflow_is_never_a_disease(judged):
+    assert judged((1, 1, np.inf, np.nan)).status == "unusable"

@@ -1,0 +1,101 @@
+from collections import Counter
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from engine.datasets import Dataset, LeafBox, Sample
+from engine.errors import TeascoutError
+from tests.support.files import leaves, save
+from train.loading import Batches
+from train.losses import damage_loss, likeness_loss, status_loss
+from train.recipe import PRESETS, Recipe
+from train.scenes.lesions import draw_lesions
+from train.scenes.outlines import outlines_of
+from train.scenes.stage import Stage
+
+GREEN, PURE_RED = (50, 140, 60), (0, 0, 255)
+
+
+def leaf_on(ground, colour=GREEN, centre=(80, 80)):
+    picture = np.empty((160, 160, 3), np.uint8)
+    picture[:] = ground
+    return cv2.ellipse(picture, centre, (45, 22), 0, 0, 360, colour, -1)
+
+
+@pytest.fixture
+def samples(tmp_path):
+    soil = np.random.default_rng(0).integers(60, 120, (160, 160, 1)) + np.array([0, 10, 50])
+    box = (LeafBox(0.3, 0.2, 0.58, 0.3),)
+    return [
+        Sample(save(tmp_path / "paper.png", leaf_on((250, 200, 120))), "healthy"),
+        Sample(save(tmp_path / "canopy.png", leaves(0)), "healthy"),
+        Sample(save(tmp_path / "boxed.png", leaf_on(soil, PURE_RED, (48, 32))), "rust", leaves=box),
+        Sample(save(tmp_path / "soil.png", soil.astype(np.uint8)), "not_tea"),
+        Sample(save(tmp_path / "dot.png", leaves(1)[:1, :1]), "mite"),
+    ]
+
+
+def test_leaves_are_outlined_on_paper_and_in_boxes_and_nowhere_else(samples):
+    paper, canopy, boxed, soil, dot = map(outlines_of, samples)
+    assert canopy == soil == dot == []
+    for (outline,), is_plucked in ((paper, True), (boxed, False)):
+        assert outline.is_plucked == is_plucked
+        assert cv2.contourArea(160 * outline.edge) == pytest.approx(np.pi * 45 * 22, 0.12)
+
+
+def test_a_scene_is_called_sick_only_if_the_sick_leaf_is_in_it(samples):
+    stage, labels = Stage(samples, 96, ()), Counter()
+    for seed in range(120):
+        scene = stage.scene(2, np.random.default_rng(seed))
+        blue, green, red = cv2.split(scene.pixels.astype(np.float32))
+        is_red = red > 1.9 * np.maximum(blue, green) + 10
+        labels[scene.label] += 1
+        if scene.label == "rust":
+            assert is_red[scene.leaves > 0.5].mean() > 0.5
+        else:
+            assert is_red.mean() < 0.05
+    assert labels["rust"] > labels["healthy"] > 0
+
+
+def test_lesions_stay_on_the_leaf_and_can_be_seen():
+    view, drawn = leaf_on(200), 0
+    leaf = (view[..., 0] == GREEN[0]).astype(np.float32)
+    for seed in range(40):
+        if result := draw_lesions(view, leaf, np.random.default_rng(seed)):
+            changed = (result[0] != view).any(2)
+            assert not changed[leaf == 0].any()
+            assert changed[result[1] > 0].mean() > 0.9
+            drawn += 1
+    assert drawn > 30
+    assert draw_lesions(view, 0 * leaf, np.random.default_rng(0)) is None
+
+
+def test_drawn_damage_has_no_name_and_only_damage_has_a_region(samples):
+    dataset = Dataset(tuple(samples), ())
+    assert dataset.labels == ("healthy", "mite", "not_tea", "rust")
+    batch = Batches(dataset, PRESETS["field"].changed(size=64, batch_size=96))[0]
+    assert {tuple(answer) for answer in batch.answers.tolist()} == {*map(tuple, np.eye(4)), (0, 0.5, 0, 0.5)}
+    assert batch.regions.flatten(1).any(1).tolist() == batch.answers[:, 1::2].any(1).tolist()
+    with pytest.raises(TeascoutError, match="add scenes"):
+        Recipe(augmentations=("lesions",))
+
+
+def test_any_disease_is_a_right_status_for_another():
+    logits, is_damage = torch.tensor([[0.0, 30, 0]]), torch.tensor([0.0, 1, 1])
+    losses = [status_loss(logits, answer[None], is_damage).item() for answer in torch.eye(3)]
+    assert losses == pytest.approx([30, 0, 0], abs=0.01)
+
+
+def test_the_map_is_held_to_its_region():
+    region = torch.zeros(1, 1, 4, 4)
+    region[..., :2, :2] = 1
+    inside, outside = torch.full((2, 1, 1, 2, 2), -20.0)
+    inside[..., 0, 0] = outside[..., 1, 1] = 20
+    assert damage_loss(inside, region) < 0.01 < 30 < damage_loss(outside, region)
+
+
+def test_likeness_asks_for_the_teachers_neighbours_and_not_its_axes():
+    taught, other = torch.randn(2, 16, 8, generator=torch.manual_seed(0))
+    assert likeness_loss(3 * taught.flip(1) + 1, taught) < 1e-4 < 0.5 < likeness_loss(other, taught)
