@@ -11,6 +11,7 @@ from calibrate.photos import outputs_of, spread_over_classes, targets_of
 from engine.atlas import Atlas
 from engine.bundle import Bundle
 from engine.datasets import Dataset, Sample
+from engine.judge import Judge
 from engine.runners.base import Runner
 from engine.verdicts import HEALTHY, Calibration, is_damage, probabilities
 
@@ -51,9 +52,9 @@ def with_alarm(bundle: Bundle, runner: Runner, held_out: Sequence[Sample], false
     healthy = _at_most([sample for sample in held_out if sample.label == HEALTHY])
     if len(healthy) < MIN_HEALTHY_PHOTOS or not any(map(is_damage, bundle.labels)):
         return replace(bundle, calibration=replace(bundle.calibration, alarm_slope=UNFITTED_SLOPE))
-    logits = outputs_of(runner, healthy, bundle.preprocessing, TILES_A_PHOTO).logits
-    odds = damage_logits(logits / bundle.calibration.temperature, bundle.labels)
-    return replace(bundle, calibration=fit_alarm(bundle.calibration, odds, false_alarms))
+    chances = Judge(bundle).chances(outputs_of(runner, healthy, bundle.preprocessing, TILES_A_PHOTO))
+    logits = damage_logits(chances, bundle.labels)
+    return replace(bundle, calibration=fit_alarm(bundle.calibration, logits, false_alarms))
 
 
 def fit_alarm(calibration: Calibration, healthy_logits: np.ndarray, false_alarms: float | None) -> Calibration:
@@ -70,9 +71,9 @@ def fit_alarm(calibration: Calibration, healthy_logits: np.ndarray, false_alarms
     return replace(calibration, false_alarms=rate, alarm_logit=round(level, 3), alarm_slope=round(slope, 3))
 
 
-def damage_logits(logits: np.ndarray, labels: Sequence[str]) -> np.ndarray:
+def damage_logits(chances: np.ndarray, labels: Sequence[str]) -> np.ndarray:
     damage = np.array([is_damage(label) for label in labels])
-    return np.logaddexp.reduce(logits[:, damage], 1) - np.logaddexp.reduce(logits[:, ~damage], 1)
+    return np.log((chances[:, damage].sum(1) + 1e-12) / (chances[:, ~damage].sum(1) + 1e-12))
 
 
 def fit_temperature(logits: np.ndarray, targets: np.ndarray) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 
 from engine.atlas import Atlas, floored
 
-MAX_CENTRES, VIEWS_A_CENTRE, AXES = 12, 24, 256
+MAX_CENTRES, VIEWS_A_CENTRE, AXES = 12, 24, 96
 VIEWS_AN_AXIS = 6
 FAMILIAR_SHARE = 0.985  # of held-out photos
 TRUSTED_PHOTOS = 8  # with this many, a class's own distances count as much as those of all classes

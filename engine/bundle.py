@@ -18,9 +18,10 @@ from engine.precisions import Precision
 from engine.preprocessing import Preprocessing
 from engine.verdicts import Calibration
 
-FORMAT_VERSION = 2  # 2 adds the atlas, fitted alarms and networks without VisuShrink
+FORMAT_VERSION = 2  # 2 adds the atlas, fitted alarms, lessons and networks without VisuShrink
 STARTER = Path(__file__).parent / "starter" / "starter.bundle"
 MANIFEST, NETWORK, FEATURES, REFERENCE = "manifest.json", "network.onnx", "features.npz", "reference.npz"
+LESSONS = "lessons.npz"
 MAX_UNPACKED_BYTES = 1 << 30
 FIXED_TIME = (1980, 1, 1, 0, 0, 0)  # so that equal bundles are equal files
 
@@ -38,6 +39,7 @@ class Bundle:
     reference: bytes = field(repr=False)
     training: dict[str, Any] = field(repr=False)
     int8_ranges: dict[str, float] = field(default_factory=dict, repr=False)  # by layer; the others stay in float
+    lessons: bytes = field(default=b"", repr=False)  # their classes come after the network's own in `labels`
 
     @cached_property
     def checksums(self) -> dict[str, str]:
@@ -45,8 +47,9 @@ class Bundle:
 
     @cached_property
     def id(self) -> str:
-        """The `model` of a message. It follows the weights, labels, preprocessing and calibration."""
+        """The `model` of a message. It follows the weights, labels, preprocessing, calibration and lessons."""
         deciding = [self.checksums[NETWORK], self.labels, asdict(self.preprocessing), self.calibration.stored()]
+        deciding += [self.checksums[LESSONS]] if self.lessons else []
         return hashlib.sha256(json.dumps(deciding).encode()).hexdigest()[:8]
 
     def graph_checksum(self, precision: Precision) -> str:
@@ -122,6 +125,7 @@ class Bundle:
             reference=archive.read(REFERENCE),
             training=manifest["training"],
             int8_ranges=manifest.get("int8_ranges", {}),
+            lessons=archive.read(LESSONS) if LESSONS in manifest["sha256"] else b"",
         )
         for name, checksum in bundle.checksums.items():
             if manifest["sha256"][name] != checksum:
@@ -129,7 +133,8 @@ class Bundle:
         return bundle
 
     def _parts(self) -> dict[str, bytes]:
-        return {NETWORK: self.network, FEATURES: self.features, REFERENCE: self.reference}
+        parts = {NETWORK: self.network, FEATURES: self.features, REFERENCE: self.reference}
+        return parts | ({LESSONS: self.lessons} if self.lessons else {})
 
 
 def pack_arrays(**arrays: Any) -> bytes:

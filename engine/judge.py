@@ -7,54 +7,86 @@ import numpy as np
 
 from engine.atlas import Atlas
 from engine.bundle import Bundle
+from engine.lessons import unpack_lessons
 from engine.runners.base import Outputs
 from engine.tiling import Box
 from engine.verdicts import HEALTHY, NOT_TEA, Tile, is_damage, probabilities
 
 WHOLE = Box(0, 0, 1, 1)
+# An estate has said which diseases it has, so the likeliest of them is worth telling sooner.
+ESTATE_MIN_CONFIDENCE = 0.3
+NEGLIGIBLE = 0.02
 
 
 class Judge:
     def __init__(self, bundle: Bundle) -> None:
         self._labels, self._calibration = bundle.labels, bundle.calibration
-        self._damage = np.array([is_damage(label) for label in bundle.labels])
-        self._reaches = np.array(bundle.calibration.reaches)
+        self.damage = np.array([is_damage(label) for label in bundle.labels])
+        self.healthy = np.array(bundle.labels) == HEALTHY
+        self._reaches, self._lessons = np.array(bundle.calibration.reaches), unpack_lessons(bundle.lessons)
         self._atlas = Atlas.unpack(bundle.features) if len(self._reaches) else None
 
     def tiles(self, outputs: Outputs, boxes: Sequence[Box]) -> list[Tile]:
         """For the views of one frame, which share its allowance of false alarms."""
-        alarm = self._calibration.alarm_for(len(boxes))
-        return [self._tile(*view, alarm) for view in zip(boxes, outputs.logits, outputs.features, strict=True)]
+        return self._judged(outputs, boxes, self._calibration.alarm_for(len(boxes)))
 
     def photos(self, outputs: Outputs) -> list[Tile]:
         """For views that each stand alone."""
-        alarm = self._calibration.alarm_for(1)
-        return [self._tile(WHOLE, *view, alarm) for view in zip(outputs.logits, outputs.features, strict=True)]
+        return self._judged(outputs, [WHOLE] * len(outputs.logits), self._calibration.alarm_for(1))
 
     def answers(self, outputs: Outputs) -> np.ndarray:
         """For scoring: each photo's label, or its status where it has none."""
         return np.array([tile.label or tile.status for tile in self.photos(outputs)])
 
-    def _tile(self, box: Box, logits: np.ndarray, features: np.ndarray, alarm: float) -> Tile:
-        if not np.isfinite(logits).all():  # an overflow in half precision must not become a disease
-            return Tile.unusable(box)
-        chances = probabilities(logits, self._calibration.temperature)
-        damaged = min(math.fsum(chances[self._damage]), 1.0)
-        is_flagged = damaged > alarm or self._damage.all()
-        best = int(np.where(self._damage == is_flagged, chances, -1).argmax())
-        label, confidence = self._labels[best], float(chances[best])
+    def chances(self, outputs: Outputs) -> np.ndarray:
+        """Each view's calibrated probability of each label."""
+        return self._with_lessons(outputs)[0]
+
+    def _with_lessons(self, outputs: Outputs) -> tuple[np.ndarray, np.ndarray]:
+        """The chances, and how much of each view's came from lessons."""
+        chances, taught = np.zeros((len(outputs.logits), len(self._labels))), np.zeros(len(outputs.logits))
+        chances[:, : outputs.logits.shape[1]] = probabilities(
+            np.nan_to_num(outputs.logits), self._calibration.temperature
+        )
+        for lesson in self._lessons:
+            scores = lesson.scores(np.nan_to_num(outputs.features))
+            share = (1 + np.tanh(scores[:, -1] / 2)) / 2
+            if len(likely := np.flatnonzero(share > NEGLIGIBLE)):
+                own = likely[self._is_near(outputs.features[likely], lesson.centres)]
+                after = lesson.chances(scores[own, :-1], chances[own], self.damage, self.healthy)
+                chances[own] += share[own, None] * (after - chances[own])
+                taught[own] += share[own] * (1 - taught[own])
+        return chances, taught
+
+    def _judged(self, outputs: Outputs, boxes: Sequence[Box], alarm: float) -> list[Tile]:
+        chances, taught = self._with_lessons(outputs)
+        least = np.interp(taught, (0, 1), (self._calibration.min_confidence, ESTATE_MIN_CONFIDENCE))
+        # An overflow in half precision must not become a disease.
+        return [
+            self._tile(box, chances[view], outputs.features[view], alarm, least[view])
+            if np.isfinite(outputs.logits[view]).all()
+            else Tile.unusable(box)
+            for view, box in enumerate(boxes)
+        ]
+
+    def _tile(self, box: Box, chances: np.ndarray, features: np.ndarray, alarm: float, least: float) -> Tile:
+        damaged = min(math.fsum(chances[self.damage]), 1.0)
+        is_flagged = damaged > alarm or self.damage.all()
+        best = int(np.where(self.damage == is_flagged, chances, -1).argmax())
+        label, confidence = self._labels[best], min(float(chances[best]), 1.0)
         if label in self._calibration.unchecked_labels:
             return Tile(box, "unknown", None, damaged)
         if label == HEALTHY:
             return Tile(box, "healthy", label, confidence)
         if label == NOT_TEA:
             return Tile(box, "not_tea", None, confidence)
-        if confidence >= self._calibration.min_confidence and self._is_familiar(features, best):
+        if confidence >= least and self._is_familiar(features, best):
             return Tile(box, "diseased", label, confidence)
         return Tile(box, "unknown", None, damaged)
 
     def _is_familiar(self, features: np.ndarray, disease: int) -> bool:
-        if not self._atlas:
-            return True
-        own = np.flatnonzero(self._atlas.classes == disease)
-        return bool((self._atlas.distances(features[None], own) <= self._reaches[own]).any())
+        return not self._atlas or self._is_near(features[None], np.flatnonzero(self._atlas.classes == disease)).item()
+
+    def _is_near(self, features: np.ndarray, centres: np.ndarray) -> np.ndarray:
+        assert self._atlas
+        return (self._atlas.distances(features, centres) <= self._reaches[centres]).any(1)

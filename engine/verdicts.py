@@ -26,7 +26,7 @@ class Calibration:
     reaches: tuple[float, ...] = ()  # how far from each of the atlas's centres a view is still familiar
 
     def alarm_for(self, views: int) -> float:
-        return 1 / (1 + math.exp(-self.alarm_logit - self.alarm_slope * math.log(views)))
+        return (1 + math.tanh((self.alarm_logit + self.alarm_slope * math.log(views)) / 2)) / 2
 
     def stored(self) -> dict[str, Any]:
         """Thresholds that were never fitted are left out, so that a bundle of format 1 keeps its form and its id."""

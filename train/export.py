@@ -46,6 +46,10 @@ def export_network(network: nn.Module, preprocessing: Preprocessing) -> bytes:
 
 def rebuild_network(bundle: Bundle) -> nn.Module:
     """The torch network that a bundle was exported from."""
+    if bundle.lessons:
+        raise TeascoutError(
+            "an adapted bundle cannot be pruned or teach; use the one it came from, and adapt afterwards"
+        )
     network = build_network(bundle.architecture["name"], len(bundle.labels), bundle.preprocessing.size)
     return take_weights(network, weights_of(float_graph(bundle.network))).eval()
 

@@ -21,7 +21,7 @@ from engine.profiling.stages import time_runs
 from engine.progress import track
 from engine.quality import find_fault
 from engine.runners.base import MAX_BATCH
-from engine.verdicts import NOT_TEA, Tile, probabilities
+from engine.verdicts import NOT_TEA, Tile
 
 FORMAT_VERSION = 1
 HARDSHIP_PHOTOS, MISTAKES = 300, 24
@@ -88,17 +88,14 @@ def _judge(
         views = [harm(clean, np.random.default_rng(index)) if harm else clean for harm in hardships]
         return bundle.preprocessing.batch_of(views), [bool(find_fault(view)) for view in views]
 
-    judge, logits, verdicts, step = Judge(bundle), [], [], max(MAX_BATCH // len(hardships), 2)
+    judge, parts, verdicts, step = Judge(bundle), [], [], max(MAX_BATCH // len(hardships), 2)
     with ThreadPoolExecutor(usable_cores()) as pool:
         for start in track(range(0, len(samples), step), description):
             inputs, faulty = zip(*pool.map(prepare, range(start, min(start + step, len(samples)))), strict=True)
-            logits.append((outputs := diagnoser.runner.run(np.concatenate(inputs))).logits)
+            parts.append(judge.chances(outputs := diagnoser.runner.run(np.concatenate(inputs))))
             judged = zip(judge.photos(outputs), np.ravel(faulty), strict=True)
             verdicts += [Tile.unusable(WHOLE) if fault else tile for tile, fault in judged]
-    chances, kinds = (
-        probabilities(np.nan_to_num(np.concatenate(logits)), bundle.calibration.temperature),
-        len(hardships),
-    )
+    chances, kinds = np.concatenate(parts), len(hardships)
     return [Judged(chances[kind::kinds], verdicts[kind::kinds]) for kind in range(kinds)]
 
 

@@ -42,12 +42,12 @@ def test_leaves_are_outlined_on_paper_and_in_boxes_and_nowhere_else(samples):
     assert canopy == soil == dot == []
     for (outline,), is_plucked in ((paper, True), (boxed, False)):
         assert outline.is_plucked == is_plucked
-        assert cv2.contourArea(160 * outline.edge) == pytest.approx(np.pi * 45 * 22, 0.12)
+        assert cv2.contourArea(np.float32(160 * outline.edge)) == pytest.approx(np.pi * 45 * 22, 0.12)
 
 
 def test_a_scene_is_called_sick_only_if_the_sick_leaf_is_in_it(samples):
     stage, labels = Stage(samples, 96, ()), Counter()
-    for seed in range(120):
+    for seed in range(400):
         scene = stage.scene(2, np.random.default_rng(seed))
         blue, green, red = cv2.split(scene.pixels.astype(np.float32))
         is_red = red > 1.9 * np.maximum(blue, green) + 10

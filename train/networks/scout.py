@@ -1,10 +1,11 @@
 """Scout, the starter's network: the trunk of MobileNetV4-Conv-Small (Qin et al., 2024, arXiv:2404.10518).
 
 It has only convolutions and ReLUs, which every runtime fuses, and is narrow where the maps are large. Its features
-are pooled at four depths. The shallow ones describe colour and texture, which the last layer forgets as it learns its
+are pooled from every block. The shallow ones describe colour and texture, which the last layer forgets as it learns its
 own classes. They are what tells a stranger from a known disease, and what `edge adapt` learns a new one from.
 """
 
+from itertools import chain
 from typing import Any
 
 import timm
@@ -16,8 +17,7 @@ from torch.nn import functional
 from train.networks.base import Network
 
 IMAGENET_WEIGHTS = "mobilenetv4_conv_small.e2400_r224_in1k"
-POOLED_BLOCKS = ((1, 0), (2, 3), (3, 1))  # the stage, and the block in it
-POOLED_WIDTHS, LAST_WIDTH = (96, 192, 512), 960
+FEATURES, LAST_WIDTH = 5568, 960
 
 
 class Scout(Network):
@@ -25,21 +25,17 @@ class Scout(Network):
         super().__init__()
         base: Any = timm.create_model(IMAGENET_WEIGHTS, exportable=True)
         self.stem, self.stem_norm, self.stages = base.conv_stem, base.bn1, base.blocks
-        self.add_heads(sum(POOLED_WIDTHS) + LAST_WIDTH, LAST_WIDTH, classes)
+        self.add_heads(FEATURES, LAST_WIDTH, classes)
 
     def encode(self, image: Tensor) -> tuple[Tensor, Tensor]:
         # The stem's norm does the normalising. Until then the values are too large for bfloat16 to keep their detail.
         with torch.autocast("cuda" if image.is_cuda else "cpu", enabled=False):
             trunk = self.stem_norm(self.stem(image))
-        pooled = []
-        for stage_number, stage in enumerate(self.stages):
-            for number, block in enumerate(stage):
-                if (stage_number, number) in POOLED_BLOCKS:
-                    trunk, widest = _with_widest(block, trunk)
-                    pooled.append(widest)
-                else:
-                    trunk = block(trunk)
-        return torch.cat([functional.adaptive_avg_pool2d(part, 1) for part in (*pooled, trunk)], 1).flatten(1), trunk
+        pooled = [trunk]
+        for block in chain.from_iterable(self.stages):
+            trunk, widest = _with_widest(block, trunk)
+            pooled.append(widest)
+        return torch.cat([functional.adaptive_avg_pool2d(part, 1) for part in pooled], 1).flatten(1), trunk
 
     @torch.no_grad()
     def load_imagenet(self) -> None:

@@ -85,6 +85,7 @@ def prune_bundle(
 
 
 def budget_for(bundle: Bundle, cut: Cut) -> Budget:
+    rebuild_network(bundle)  # or say at once why it cannot be
     structure = Structure(bundle.network)
     if cut.method not in METHODS:
         raise TeascoutError(f"no pruning method is called {cut.method!r}; choose from {', '.join(METHODS)}")

@@ -54,7 +54,7 @@ class Stage:
         """How often to draw each photo. A large class or shoot counts for less than its size."""
         labels = np.array([sample.label for sample in self.samples])
         shoots = Counter((sample.label, sample.group) for sample in self.samples)
-        weights = np.array([shoots[s.label, s.group] ** -0.5 if s.group else 1 for s in self.samples])
+        weights = np.array([shoots[s.label, s.group] ** -0.5 if s.group else 1.0 for s in self.samples])
         sizes = Counter(labels.tolist())
         diseases = {label: size**0.75 for label, size in sizes.items() if is_damage(label)}
         rest = (1 - sum(DRAWN_SHARES.values())) / (sum(diseases.values()) or 1)

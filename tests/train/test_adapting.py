@@ -1,0 +1,116 @@
+import shutil
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from engine import Diagnoser
+from engine.bundle import Bundle, pack_arrays
+from engine.datasets import read_unsplit
+from engine.reference import check_reference
+from tests.support.files import leaves, save
+from tests.support.processes import assert_one_line_error, edge
+from train.adapting.comparison import Comparison
+from train.adapting.pipeline import adapt_bundle
+from train.export import rebuild_network
+
+CHANNELS = {"healthy": [0, 1, 2], "赤 rust": [0, 2, 1], "Blue mould": [1, 0, 2], "ash": [1, 1, 1]}
+
+
+def photos(root, label, seeds, look=None):
+    for seed in seeds:
+        save(root / label / f"{seed}.png", leaves(seed, 96)[..., CHANNELS[look or label]])
+    return root
+
+
+def said(bundle, *looks):
+    with Diagnoser(bundle) as diagnoser:
+        check_reference(diagnoser.runner, diagnoser.bundle)
+        results = [
+            [diagnoser.diagnose(leaves(n, 96)[..., CHANNELS[look]].copy()) for n in range(900, 905)] for look in looks
+        ]
+    return [max(names := [result.label or result.status for result in row], key=names.count) for row in results]
+
+
+def adapted(bundle, folder):
+    dataset = read_unsplit([folder], bundle)
+    return adapt_bundle(bundle, dataset.train, dataset.val)
+
+
+@pytest.fixture(autouse=True)
+def few_views(monkeypatch):
+    monkeypatch.setattr("train.adapting.pipeline.USUAL_VIEWS", 100)
+    monkeypatch.setattr("train.adapting.refitting.RECALLED_VIEWS", 400)
+
+
+def test_it_learns_a_new_class_keeps_the_old_and_never_opens_a_test_part(small, tmp_path):
+    data, out = tmp_path / "estate", tmp_path / "new.bundle"
+    photos(data / "train", "Blue mould", range(100, 108))
+    photos(data / "val", "Blue mould", range(120, 124))
+    photos(data / "train", "ash", range(110, 112))
+    (data / "test" / "ash").mkdir(parents=True)
+    (data / "test" / "ash" / "cut.jpg").write_bytes(b"\xff\xd8")
+    assert said(small, "Blue mould") != ["Blue mould"]
+    done = edge("adapt", data, "--model", small, "--out", out)
+    assert done.returncode == 0, done.stderr
+    assert "answered as unknown: ash" in done.stdout
+    assert said(out, *CHANNELS) == ["healthy", "赤 rust", "Blue mould", "unknown"]
+    assert rebuild_network(Bundle.load(out)).classifier.weight.shape[0] == 4
+
+
+def test_a_second_estate_does_not_undo_the_first(small, tmp_path):
+    first = adapted(Bundle.load(small), photos(tmp_path / "a", "Blue mould", range(100, 110))).bundle
+    photos(tmp_path / "b" / "train", "ash", range(110, 120))
+    second = adapted(first, photos(tmp_path / "b" / "val", "ash", range(120, 125)).parent)
+    assert second.comparison.tallies()[1].photos == 5
+    assert [step["from"] for step in second.bundle.training["adapted"]] == [Bundle.load(small).id, first.id]
+    assert said(second.bundle, *CHANNELS) == list(CHANNELS)
+
+
+def test_a_bundle_of_format_1_can_be_adapted(small, tmp_path):
+    bundle = Bundle.load(small)
+    with Diagnoser(bundle) as diagnoser:
+        views = [[cv2.resize(leaves(n)[..., CHANNELS[label]], (64, 64)) for n in range(12)] for label in bundle.labels]
+        features = np.array([diagnoser.runner.run(bundle.preprocessing.batch_of(own)).features for own in views])
+    statistics = pack_arrays(count=[12, 12], mean=features.mean(1), variance=features.var(1))
+    old = replace(bundle, features=statistics, calibration=replace(bundle.calibration, reaches=()))
+    new = adapted(old, photos(tmp_path, "Blue mould", range(100, 110))).bundle
+    assert said(new, "healthy", "赤 rust", "Blue mould") == ["healthy", "赤 rust", "Blue mould"]
+
+
+def test_labels_that_would_undo_what_it_knows_are_refused(small, tmp_path):
+    photos(tmp_path / "swapped" / "train", "赤 rust", range(100, 102), look="healthy")
+    photos(tmp_path / "swapped" / "val", "healthy", range(110, 116))
+    done = edge("adapt", tmp_path / "swapped", "--model", small, "--out", tmp_path / "x")
+    assert done.returncode == 1
+    assert "refused" in done.stderr.splitlines()[-1]
+    assert not (tmp_path / "x").exists()
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kept", "fault"),
+    [
+        ("uuuuuuuuhhhh", "aaaabbbahhhu", 0.99, None),
+        ("aaaabbbbhhhh", "aaaabbuuhhhh", 0.99, "right"),
+        ("uuuuuuuuhhhh", "abbbaaabhhhh", 0.99, "wrong"),
+        ("uuuuuuuuhhhh", "aaaabbbbhuuu", 0.99, "healthy"),
+        ("uuuuuuuuhhhh", "aaaabbbbhhhh", 0.7, "30%"),
+    ],
+)
+def test_what_counts_as_worse(before, after, kept, fault):
+    names = {"u": "unknown", "h": "healthy"}
+    columns = (np.array([names.get(letter, letter) for letter in row]) for row in ("aaaabbbbhhhh", before, after))
+    found = Comparison(*columns, kept).fault()
+    assert fault in found if fault else found is None
+
+
+def test_the_alarm_is_set_from_healthy_photos_alone(small, drawn_set, tmp_path):
+    photos(tmp_path / "estate", "healthy", range(100, 112))
+    options = ("--model", small, "--out", tmp_path / "x", "--false-alarms", 0.3)
+    assert edge("calibrate", "confidence", tmp_path / "estate", *options).returncode == 0
+    old, new = (Bundle.load(path).calibration for path in (small, tmp_path / "x"))
+    assert (new.false_alarms, new.temperature, new.reaches) == (0.3, old.temperature, old.reaches)
+    assert new.alarm_for(1) < new.alarm_for(8) < 0.5
+    seen = shutil.copytree(drawn_set / "Healthy", tmp_path / "seen" / "healthy").parent
+    assert_one_line_error(edge("calibrate", "confidence", seen, *options), "not trained on")
