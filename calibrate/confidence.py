@@ -7,11 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from calibrate.features import fit_atlas, fit_reaches, own_distances
+from calibrate.naming import fit_naming
 from calibrate.photos import outputs_of, spread_over_classes, targets_of
 from engine.atlas import Atlas
 from engine.bundle import Bundle
 from engine.datasets import Dataset, Sample
 from engine.judge import Judge
+from engine.lessons import pack_lessons
 from engine.runners.base import Runner
 from engine.verdicts import HEALTHY, Calibration, is_damage, probabilities
 
@@ -30,21 +32,30 @@ def checked_classes(targets: np.ndarray, classes: int) -> np.ndarray:
 
 
 def calibrated(bundle: Bundle, runner: Runner, dataset: Dataset, false_alarms: float | None = None) -> Bundle:
-    """The atlas comes from the training photos, and every threshold from the validation photos."""
-    labels, preprocessing = bundle.labels, bundle.preprocessing
-    train, val = (_at_most(part) for part in (dataset.train, dataset.val))
-    features = outputs_of(runner, train, preprocessing, tiles=1).features
-    packed = fit_atlas(features, np.repeat(targets_of(train, labels), 2)).pack()
-    atlas, held_out, targets = Atlas.unpack(packed), outputs_of(runner, val, preprocessing), targets_of(val, labels)
-    checked = checked_classes(targets_of(dataset.val, labels), len(labels))
-    sick = np.array([is_damage(sample.label) for sample in val])
-    distances = own_distances(atlas, held_out.features[sick], targets[sick])
-    calibration = Calibration(
-        temperature=fit_temperature(held_out.logits, targets),
-        unchecked_labels=tuple(label for label, enough in zip(labels, checked, strict=True) if not enough),
-        reaches=tuple(fit_reaches(distances, targets[sick], atlas.classes)) if sick.any() else (),
+    """Every threshold is set on the validation photos, against an atlas and names that were fitted without them.
+
+    Those two are then fitted again to all the photos, because each further shoot makes them hold on more others.
+    """
+    labels, (train, val) = bundle.labels, (_at_most(part) for part in (dataset.train, dataset.val))
+    trained, held_out = (outputs_of(runner, part, bundle.preprocessing, tiles=1) for part in (train, val))
+    features = np.concatenate([trained.features, held_out.features]).reshape(len(train) + len(val), 2, -1)
+    targets, logits = targets_of([*train, *val], labels), held_out.logits[::2]
+    is_val, is_sick = np.arange(len(targets)) >= len(train), np.array([is_damage(labels[n]) for n in targets])
+    trial, atlas = (
+        Atlas.unpack(fit_atlas(np.concatenate(features[part]), targets[part].repeat(2)).pack())
+        for part in (~is_val, slice(None))
     )
-    return with_alarm(replace(bundle, features=packed, calibration=calibration), runner, dataset.val, false_alarms)
+    checked, strangers = checked_classes(targets_of(dataset.val, labels), len(labels)), is_val & is_sick
+    distances = own_distances(trial, features[strangers, 0], targets[strangers])
+    calibration = Calibration(
+        temperature=fit_temperature(logits, targets[is_val]),
+        unchecked_labels=tuple(label for label, enough in zip(labels, checked, strict=True) if not enough),
+        reaches=tuple(fit_reaches(distances, targets[strangers], atlas.classes)) if strangers.any() else (),
+    )
+    before = probabilities(logits[is_sick[is_val]], calibration.temperature)
+    lessons = fit_naming(trial, features[is_sick], targets[is_sick], is_val[is_sick], before)
+    fitted = replace(bundle, features=atlas.pack(), calibration=calibration, lessons=pack_lessons(lessons))
+    return with_alarm(fitted, runner, dataset.val, false_alarms)
 
 
 def with_alarm(bundle: Bundle, runner: Runner, held_out: Sequence[Sample], false_alarms: float | None) -> Bundle:

@@ -6,7 +6,7 @@ from engine.atlas import Atlas, floored
 
 MAX_CENTRES, VIEWS_A_CENTRE, AXES = 12, 24, 96
 VIEWS_AN_AXIS = 6
-FAMILIAR_SHARE = 0.985  # of held-out photos
+FAMILIAR_SHARE = 0.95  # of held-out photos
 TRUSTED_PHOTOS = 8  # with this many, a class's own distances count as much as those of all classes
 
 
@@ -39,12 +39,8 @@ def cluster(features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def own_distances(atlas: Atlas, features: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """From each view to the nearest centre of its own class; NaN where that has none."""
-    distances = np.full(len(features), np.nan)
-    for target in np.intersect1d(targets, atlas.classes):
-        own = np.flatnonzero(atlas.classes == target)
-        distances[targets == target] = atlas.distances(features[targets == target], own).min(1)
-    return distances
+    """From each view to the nearest centre of its own class; infinite where that has none."""
+    return np.where(atlas.classes == targets[:, None], atlas.distances(features), np.inf).min(1)
 
 
 def fit_reaches(distances: np.ndarray, targets: np.ndarray, classes: np.ndarray) -> list[float]:

@@ -40,24 +40,31 @@ class Atlas:
     def whiten(self, features: np.ndarray, power: float = 1) -> np.ndarray:
         """So that the spread is 1 in every direction; or, for a `power` under 1, part of the way there."""
         scaled = features / self.scale
-        # For a frame's few tiles BLAS would wake threads that then spin on the network's cores.
-        product = np.matmul if len(scaled) > 64 else lambda left, right: np.einsum("ij,jk->ik", left, right)
-        return scaled + product(product(scaled, self.axes.T) * (self.deviations**-power - 1), self.axes)
+        return scaled + _product(_product(scaled, self.axes.T) * (self.deviations**-power - 1), self.axes)
 
-    def distances(self, features: np.ndarray, centres: np.ndarray) -> np.ndarray:
-        """From each view to each of the chosen centres. A view like the training photos is about 1 away."""
-        white = self.whiten(features)
-        squares = [np.square(white - centre).mean(1) for centre in self._white_centres[centres]]
-        return np.sqrt(np.reshape(squares, (-1, len(features))).T)
+    def distances(self, features: np.ndarray) -> np.ndarray:
+        """From each view to each centre. A view like the training photos is about 1 from the nearest."""
+        white, (centres, lengths) = self.whiten(features - self.centres[0]), self._white_centres
+        squares = np.square(white).sum(1, keepdims=True) - 2 * _product(white, centres.T) + lengths
+        return np.sqrt(np.maximum(squares, 0) / len(self.scale))
 
-    def draw(self, centres: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Made-up features, one around each of these centres."""
-        noise = rng.standard_normal((len(centres), len(self.scale)), np.float32)
-        return self.centres[centres] + self.scale * (noise + (noise @ self.axes.T * (self.deviations - 1)) @ self.axes)
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Made-up features that stand in for the training photos, and their classes."""
+        weights = np.sqrt(self.counts, dtype=float)
+        centres = rng.choice(len(weights), count, p=weights / weights.sum())
+        noise = rng.standard_normal((count, len(self.scale)), np.float32)
+        offsets = self.scale * (noise + (noise @ self.axes.T * (self.deviations - 1)) @ self.axes)
+        return self.centres[centres] + offsets, self.classes[centres]
 
     @cached_property
-    def _white_centres(self) -> np.ndarray:
-        return self.whiten(self.centres)
+    def _white_centres(self) -> tuple[np.ndarray, np.ndarray]:
+        white = self.whiten(self.centres - self.centres[0])
+        return white, np.square(white).sum(1)
+
+
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """For a frame's few tiles BLAS would wake threads, which then spin on the network's cores."""
+    return left @ right if len(left) > 64 else np.einsum("ij,jk->ik", left, right)
 
 
 def floored(deviations: np.ndarray) -> np.ndarray:

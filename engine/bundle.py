@@ -57,6 +57,10 @@ class Bundle:
         ranges = self.int8_ranges if precision is Precision.INT8 else {}
         return hashlib.sha256(json.dumps([self.checksums[NETWORK], ranges], sort_keys=True).encode()).hexdigest()
 
+    @property
+    def is_adapted(self) -> bool:
+        return "adapted" in self.training
+
     def digests(self, split: str) -> set[str]:
         """Of the files that it was made from, as far as it knows: `train`, `val`, or the `twins` of train's."""
         return set(self.training.get("digests", {}).get(split, "").split())

@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.atlas import Atlas
 from engine.bundle import Bundle
-from engine.lessons import unpack_lessons
+from engine.lessons import Lesson, unpack_lessons
 from engine.runners.base import Outputs
 from engine.tiling import Box
 from engine.verdicts import HEALTHY, NOT_TEA, Tile, is_damage, probabilities
@@ -15,7 +15,7 @@ from engine.verdicts import HEALTHY, NOT_TEA, Tile, is_damage, probabilities
 WHOLE = Box(0, 0, 1, 1)
 # An estate has said which diseases it has, so the likeliest of them is worth telling sooner.
 ESTATE_MIN_CONFIDENCE = 0.3
-NEGLIGIBLE = 0.02
+STRANGENESS_GAIN, MAX_STRANGENESS, ESTATE_REACH = 25, 4, 1.1
 
 
 class Judge:
@@ -43,19 +43,19 @@ class Judge:
         return self._with_lessons(outputs)[0]
 
     def _with_lessons(self, outputs: Outputs) -> tuple[np.ndarray, np.ndarray]:
-        """The chances, and how much of each view's came from lessons."""
+        """The chances, and how much of each view's came from an estate's lesson."""
         chances, taught = np.zeros((len(outputs.logits), len(self._labels))), np.zeros(len(outputs.logits))
         chances[:, : outputs.logits.shape[1]] = probabilities(
             np.nan_to_num(outputs.logits), self._calibration.temperature
         )
+        features = np.nan_to_num(outputs.features)
+        remoteness = self._remoteness(features) if any(len(lesson.centres) for lesson in self._lessons) else None
         for lesson in self._lessons:
-            scores = lesson.scores(np.nan_to_num(outputs.features))
-            share = (1 + np.tanh(scores[:, -1] / 2)) / 2
-            if len(likely := np.flatnonzero(share > NEGLIGIBLE)):
-                own = likely[self._is_near(outputs.features[likely], lesson.centres)]
-                after = lesson.chances(scores[own, :-1], chances[own], self.damage, self.healthy)
-                chances[own] += share[own, None] * (after - chances[own])
-                taught[own] += share[own] * (1 - taught[own])
+            share = np.ones(len(features))
+            if remoteness is not None and len(lesson.centres):
+                share = _estate_share(lesson, features, remoteness)
+                taught += share * (1 - taught)
+            chances += share[:, None] * (lesson.chances(features, chances, self.damage, self.healthy) - chances)
         return chances, taught
 
     def _judged(self, outputs: Outputs, boxes: Sequence[Box], alarm: float) -> list[Tile]:
@@ -85,8 +85,16 @@ class Judge:
         return Tile(box, "unknown", None, damaged)
 
     def _is_familiar(self, features: np.ndarray, disease: int) -> bool:
-        return not self._atlas or self._is_near(features[None], np.flatnonzero(self._atlas.classes == disease)).item()
+        return not self._atlas or bool((self._remoteness(features[None])[0, self._atlas.classes == disease] <= 1).any())
 
-    def _is_near(self, features: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    def _remoteness(self, features: np.ndarray) -> np.ndarray:
+        """From each view to each centre, as a share of that centre's reach."""
         assert self._atlas
-        return (self._atlas.distances(features, centres) <= self._reaches[centres]).any(1)
+        return self._atlas.distances(features) / self._reaches
+
+
+def _estate_share(lesson: Lesson, features: np.ndarray, remoteness: np.ndarray) -> np.ndarray:
+    """A view that was familiar before the lesson needs more to be taken for the estate's, and a stranger less."""
+    strangeness = STRANGENESS_GAIN * (remoteness[:, : lesson.centres.min()].min(1) - 1)
+    logits = lesson.gate_logits(features) + strangeness.clip(-MAX_STRANGENESS, MAX_STRANGENESS)
+    return (1 + np.tanh(logits / 2)) / 2 * (remoteness[:, lesson.centres].min(1) <= ESTATE_REACH)

@@ -1,6 +1,6 @@
-"""What `edge adapt` adds to a bundle: an estate's own classes, read off the features, for views like that estate's."""
+"""Classes that are read off the features after training: a second opinion on names, or an estate's own diseases."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
@@ -10,22 +10,40 @@ from engine.verdicts import probabilities
 TINY = 1e-12
 
 
+def _zero() -> np.ndarray:
+    return np.zeros(())
+
+
 @dataclass(frozen=True, eq=False)
 class Lesson:
     classes: np.ndarray  # as indices into the labels
-    weight: np.ndarray  # a row for each class, and a last one for whether a view is like the estate's
+    weight: np.ndarray
     bias: np.ndarray
-    trust: np.ndarray  # how much the earlier logit of damage counts
-    centres: np.ndarray  # those of the atlas that are the estate's
+    trust: np.ndarray = field(default_factory=_zero)  # how much the earlier logit of damage counts
+    habit: np.ndarray = field(default_factory=_zero)  # and each class's earlier log chance
+    # An estate's lesson is only for views like its photos: those near its centres in the atlas, for which the gate,
+    # weights and then a bias, gives a high logit.
+    centres: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    gate: np.ndarray = field(default_factory=_zero)
+
+    def sharpened(self, factor: float) -> "Lesson":
+        return replace(self, weight=(factor * self.weight).astype(np.float32), bias=factor * self.bias)
+
+    def gate_logits(self, features: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,j->i", features, self.gate[:-1]) + self.gate[-1]
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         return np.einsum("ij,kj->ik", features, self.weight) + self.bias
 
-    def chances(self, scores: np.ndarray, before: np.ndarray, damage: np.ndarray, healthy: np.ndarray) -> np.ndarray:
-        """For views that are the estate's. `damage` and `healthy` pick those classes out of all the labels."""
+    def chances(self, features: np.ndarray, before: np.ndarray, damage: np.ndarray, healthy: np.ndarray) -> np.ndarray:
+        """For views that it applies to. `damage` and `healthy` pick those classes out of all the labels."""
         damaged, sound = (before[:, kind].sum(1, keepdims=True) + TINY for kind in (damage, healthy))
-        sick, after = damage[self.classes], np.zeros_like(before)
-        after[:, self.classes] = probabilities(scores + self.trust * np.log(damaged / sound).clip(-8, 8) * sick, 1)
+        earlier = self.trust * np.log(damaged / sound).clip(-8, 8) * damage[self.classes]
+        earlier = earlier + self.habit * np.log(before[:, self.classes] + TINY)
+        after = np.zeros_like(before)
+        after[:, self.classes] = probabilities(self.scores(features) + earlier, 1)
+        if not len(self.centres):
+            return after * damaged + before * ~damage
         # A kind of view that the estate brought none of keeps the chance that it had, against the other kind.
         for kind, share in ((healthy, sound), (damage, damaged)):
             if kind.any() and not kind[self.classes].any():
@@ -35,7 +53,7 @@ class Lesson:
 
 def pack_lessons(lessons: list[Lesson]) -> bytes:
     parts = {f"{n}.{part.name}": getattr(one, part.name) for n, one in enumerate(lessons) for part in fields(Lesson)}
-    return pack_arrays(**parts)
+    return pack_arrays(**parts) if parts else b""
 
 
 def unpack_lessons(packed: bytes) -> list[Lesson]:

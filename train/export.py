@@ -46,7 +46,7 @@ def export_network(network: nn.Module, preprocessing: Preprocessing) -> bytes:
 
 def rebuild_network(bundle: Bundle) -> nn.Module:
     """The torch network that a bundle was exported from."""
-    if bundle.lessons:
+    if bundle.is_adapted:
         raise TeascoutError(
             "an adapted bundle cannot be pruned or teach; use the one it came from, and adapt afterwards"
         )

@@ -39,7 +39,7 @@ def confidence(
 
     bundle = Bundle.load(model)
     brought = {sample.label for part in list_sources(data, bundle.labels) for sample in part}
-    is_whole = brought == set(bundle.labels) and not bundle.lessons
+    is_whole = brought == set(bundle.labels) and not bundle.is_adapted
     dataset = read_dataset(data, bundle) if is_whole else read_unsplit(data, bundle)
     trained_on = bundle.digests("train")
     unseen = [s for s in dataset.val + (() if is_whole else dataset.train) if s.digest not in trained_on]

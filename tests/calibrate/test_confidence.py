@@ -3,6 +3,7 @@ import pytest
 
 from calibrate.confidence import checked_classes, fit_alarm, fit_temperature
 from calibrate.features import fit_atlas, fit_reaches, own_distances
+from calibrate.naming import fit_naming
 from calibrate.scores import macro_f1
 from engine.verdicts import Calibration, probabilities
 
@@ -52,3 +53,14 @@ def test_a_stranger_is_found_where_the_known_photos_never_vary():
 def test_macro_f1_counts_other_answers_as_misses():
     answers, targets = np.array(["a", "unknown", "b", "b"]), np.array(["a", "a", "b", "c"])
     assert macro_f1(answers, targets, "ab") == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize(("network_is_right", "lessons"), [(0.5, 1), (0.999, 0)])
+def test_names_are_fitted_again_only_if_that_helps(network_is_right, lessons):
+    rng, targets = np.random.default_rng(0), np.arange(200) % 2
+    features = rng.normal(size=(200, 2, 30)) + 3 * targets[:, None, None] * (np.arange(30) < 3)
+    atlas, is_val = fit_atlas(features[:, 0], targets), np.arange(200) >= 120
+    before = np.where(np.eye(2)[targets[is_val]], network_is_right, 1 - network_is_right)
+    fitted = fit_naming(atlas, features, targets, is_val, before)
+    assert len(fitted) == lessons
+    assert all(np.mean(lesson.scores(features[:, 0]).argmax(1) == targets) > 0.95 for lesson in fitted)

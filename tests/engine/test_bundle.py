@@ -57,7 +57,8 @@ def test_a_bundle_of_format_1_opens_with_its_id_and_its_statistics(tmp_path, sta
     deciding = [manifest["sha256"][NETWORK], *(manifest[key] for key in ("labels", "preprocessing", "calibration"))]
     assert old.id == hashlib.sha256(json.dumps(deciding).encode()).hexdigest()[:8]
     assert old.calibration.alarm_for(8) == 0.5
-    drawn = Atlas.unpack(old.features).draw(np.ones(2000, int), np.random.default_rng(0))
+    drawn, classes = Atlas.unpack(old.features).draw(6000, np.random.default_rng(0))
+    drawn = drawn[classes == 1]
     assert drawn.mean(0) == pytest.approx([0, 1, 0], abs=0.15)
     assert drawn.std(0) == pytest.approx(2, abs=0.15)
 

@@ -5,6 +5,7 @@ import pytest
 
 from engine.atlas import Atlas
 from engine.judge import WHOLE, Judge
+from engine.lessons import Lesson, pack_lessons
 from engine.runners.base import Outputs
 from engine.verdicts import Calibration
 
@@ -18,7 +19,7 @@ ATLAS = Atlas(
 def judged(starter):
     def judged(chances, tiles=1, features=(0, 0), labels=LABELS, **thresholds):
         calibration = Calibration(temperature=2, unchecked_labels=("rare",), **thresholds)
-        judge = Judge(replace(starter, labels=labels, calibration=calibration, features=ATLAS.pack()))
+        judge = Judge(replace(starter, labels=labels, calibration=calibration, features=ATLAS.pack(), lessons=b""))
         outputs = Outputs(np.tile(2 * np.log(chances), (tiles, 1)), np.tile(features, (tiles, 1)), None)
         return judge.tiles(outputs, [WHOLE] * tiles)[0]
 
@@ -61,3 +62,27 @@ def test_a_model_of_diseases_alone_always_sees_damage(judged):
 
 def test_an_overflow_is_never_a_disease(judged):
     assert judged((1, 1, np.inf, np.nan)).status == "unusable"
+
+
+@pytest.mark.parametrize(
+    ("taught", "gate", "features", "wanted"),
+    [
+        ((3,), 30, (9, 9), (0.25, 0, 0, 0.75)),  # sick photos alone leave the chance of damage as it was
+        ((0, 3), 30, (9, 9), (0.5, 0, 0, 0.5)),
+        ((0, 3), -30, (9, 9), (0.2, 0.2, 0.6, 0)),
+        ((0, 3), 30, (0, 0), (0.2, 0.2, 0.6, 0)),
+    ],
+)
+def test_an_estates_lesson_is_only_for_views_like_its_own(starter, taught, gate, features, wanted):
+    nothing = np.zeros((len(taught), 2)), np.zeros(len(taught))
+    lesson = Lesson(np.array(taught), *nothing, centres=np.array([1]), gate=np.array([0, 0, gate]))
+    parts = {"features": ATLAS.pack(), "lessons": pack_lessons([lesson]), "calibration": Calibration(reaches=(1, 1, 1))}
+    outputs = Outputs(np.log([[0.2, 0.2, 0.6]]), np.array([features]), None)
+    assert Judge(replace(starter, labels=LABELS, **parts)).chances(outputs)[0] == pytest.approx(wanted, abs=1e-6)
+
+
+def test_a_second_opinion_moves_names_and_nothing_else(starter):
+    lessons = pack_lessons([Lesson(np.array([2, 3]), np.zeros((2, 2)), np.log([1, 3]))])
+    judge = Judge(replace(starter, labels=LABELS, calibration=Calibration(), lessons=lessons))
+    outputs = Outputs(np.log([[0.1, 0.1, 0.7, 0.1]]), np.zeros((1, 2)), None)
+    assert judge.chances(outputs)[0] == pytest.approx([0.1, 0.1, 0.2, 0.6])

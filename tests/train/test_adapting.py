@@ -8,6 +8,7 @@ import pytest
 from engine import Diagnoser
 from engine.bundle import Bundle, pack_arrays
 from engine.datasets import read_unsplit
+from engine.errors import TeascoutError
 from engine.reference import check_reference
 from tests.support.files import leaves, save
 from tests.support.processes import assert_one_line_error, edge
@@ -40,8 +41,8 @@ def adapted(bundle, folder):
 
 @pytest.fixture(autouse=True)
 def few_views(monkeypatch):
-    monkeypatch.setattr("train.adapting.pipeline.USUAL_VIEWS", 100)
-    monkeypatch.setattr("train.adapting.refitting.RECALLED_VIEWS", 400)
+    monkeypatch.setattr("train.adapting.photos.USUAL_VIEWS", 100)
+    monkeypatch.setattr("train.adapting.pipeline.RECALLED_VIEWS", 400)
 
 
 def test_it_learns_a_new_class_keeps_the_old_and_never_opens_a_test_part(small, tmp_path):
@@ -56,7 +57,9 @@ def test_it_learns_a_new_class_keeps_the_old_and_never_opens_a_test_part(small, 
     assert done.returncode == 0, done.stderr
     assert "answered as unknown: ash" in done.stdout
     assert said(out, *CHANNELS) == ["healthy", "赤 rust", "Blue mould", "unknown"]
-    assert rebuild_network(Bundle.load(out)).classifier.weight.shape[0] == 4
+    assert Bundle.load(out).network == Bundle.load(small).network
+    with pytest.raises(TeascoutError, match="adapt afterwards"):
+        rebuild_network(Bundle.load(out))
 
 
 def test_a_second_estate_does_not_undo_the_first(small, tmp_path):

@@ -11,6 +11,7 @@ import numpy as np
 from calibrate.confidence import MIN_HEALTHY_PHOTOS, MIN_VALIDATION_PHOTOS, damage_logits, fit_alarm
 from calibrate.features import cluster, fit_reaches, own_distances
 from calibrate.photos import spread_over_classes, targets_of
+from calibrate.regression import SHARPNESSES, Regression
 from engine.atlas import Atlas
 from engine.bundle import Bundle
 from engine.datasets import Sample
@@ -19,13 +20,13 @@ from engine.judge import Judge
 from engine.lessons import Lesson, pack_lessons, unpack_lessons
 from engine.progress import track
 from engine.runners.base import Outputs
-from engine.verdicts import HEALTHY
 from train.adapting.comparison import Comparison
-from train.adapting.fitting import Regression, recall
 from train.adapting.photos import MAX_PHOTOS, folds_of, look_at
 
-SHARPNESSES, TRUSTS = np.geomspace(2, 12, 14), (0, 0.25, 0.5, 0.75, 1)
-RECALLED_CHECKS = 1000
+TRUSTS = (0, 0.25, 0.5, 0.75, 1)
+RECALLED_VIEWS = 1500
+# The gate is fitted to 1 for the estate and 0 for all that the bundle knew. Photos of other leaves score lower.
+GATE_MIDDLE, GATE_SHARPNESS = 0.45, 20
 ANY_DISTANCE = 1e9
 
 log = logging.getLogger(__name__)
@@ -70,7 +71,7 @@ class _Adaptation:
         self.logits, self.features, self.targets = logits, features, targets_of(samples, labels)
         self.rng, self.judge = np.random.default_rng(seed), Judge(self.widened)
         self.before = self.judge.chances(self._outputs(np.arange(len(samples))))
-        self.regression = Regression(self.atlas, features, self.rng)
+        self.regression = Regression(self.atlas, features, self.atlas.draw(RECALLED_VIEWS, self.rng)[0])
 
     def run(self, count: int, folds: list[np.ndarray]) -> Adapted:
         """The first `count` photos are learnt."""
@@ -120,23 +121,22 @@ class _Adaptation:
             classes=np.concatenate([old.classes, owners]),
             counts=np.concatenate([old.counts, np.bincount(nearest)]),
         )
-        weight, bias = self.regression.fit(photos, 1.0 * (targets[:, None] == (classes := np.unique(targets))))
-        lesson = Lesson(classes, weight, bias, np.zeros(()), np.arange(len(old.centres), len(atlas.centres)))
+        weight, bias = self.regression.against_others(photos)
+        gate = (GATE_SHARPNESS * np.append(weight, bias - GATE_MIDDLE)).astype(np.float32)
+        own = np.arange(len(old.centres), len(atlas.centres))
+        lesson = Lesson(np.unique(targets), *self.regression.of_classes(photos, targets), centres=own, gate=gate)
         return _Trial(held_out, lesson, atlas)
 
     def _tuned(self, lesson: Lesson, sharpness: float, trust: float, lenience: float = 0) -> Lesson:
-        gains = np.append(np.full(len(lesson.classes), sharpness), 1)
-        bias = gains * lesson.bias + lenience * np.append(self.judge.healthy[lesson.classes], 0)
-        weight = (gains[:, None] * lesson.weight).astype(np.float32)
-        return replace(lesson, weight=weight, bias=bias.astype(np.float32), trust=np.array(trust))
+        lesson = lesson.sharpened(sharpness)
+        return replace(lesson, bias=lesson.bias + lenience * self.judge.healthy[lesson.classes], trust=np.array(trust))
 
     def _chances(self, trials: list[_Trial], sharpness: float, trust: float) -> np.ndarray:
-        parts = []
-        for trial in trials:
-            lesson = self._tuned(trial.lesson, sharpness, trust)
-            scores = lesson.scores(self.features[trial.held_out, 0])[:, :-1]
-            parts.append(lesson.chances(scores, self.before[trial.held_out], self.judge.damage, self.judge.healthy))
-        return np.concatenate(parts)
+        kinds = self.judge.damage, self.judge.healthy
+        parts = ((self._tuned(trial.lesson, sharpness, trust), trial.held_out) for trial in trials)
+        return np.concatenate(
+            [lesson.chances(self.features[own, 0], self.before[own], *kinds) for lesson, own in parts]
+        )
 
     def _loss(self, trials: list[_Trial], sharpness: float, trust: float) -> float:
         targets = self.targets[np.concatenate([trial.held_out for trial in trials])]
@@ -157,9 +157,9 @@ class _Adaptation:
 
     def _kept(self, lesson: Lesson) -> float:
         """The share of the old photos' stand-ins that the lesson leaves alone, or gives their own class."""
-        features, classes = recall(self.atlas, RECALLED_CHECKS, self.rng)
-        scores = lesson.scores(features)
-        return float(np.mean((scores[:, -1] < 0) | (lesson.classes[scores[:, :-1].argmax(1)] == classes)))
+        features, classes = self.atlas.draw(RECALLED_VIEWS, self.rng)
+        named = lesson.classes[lesson.scores(features).argmax(1)]
+        return float(np.mean((lesson.gate_logits(features) < 0) | (named == classes)))
 
     def _outputs(self, photos: np.ndarray) -> Outputs:
         return Outputs(self.logits[photos], self.features[photos, 0], np.zeros((len(photos), 0)))
