@@ -12,7 +12,7 @@ VENV_FLAGS = $(if $(findstring tegra,$(shell uname -r)),--system-site-packages)
 
 # The camera goes through the environment, so that the shell never reads a path or a password as code.
 demo: export DEMO_CAMERA := $(value CAMERA)
-demo: install
+demo: $(VENV)/dashboard.stamp
 	@$(BIN)/edge demo $${DEMO_CAMERA:+--camera "$$DEMO_CAMERA"}
 
 install: $(VENV)/node.stamp
@@ -32,7 +32,8 @@ test-jetpack: .venv-jetpack/jetpack.stamp system-parts
 	.venv-jetpack/bin/pytest $(PYTEST_FLAGS) $(JETPACK_TESTS)
 
 # Real peers for the tests, which skip with a reason without them. Only root installs them.
-SYSTEM_PARTS = faketime ffmpeg gir1.2-gst-rtsp-server-1.0 gpsd gpsd-clients gstreamer1.0-plugins-good python3-gi systemd
+SYSTEM_PARTS = chromium faketime ffmpeg gir1.2-gst-rtsp-server-1.0 gpsd gpsd-clients gstreamer1.0-plugins-good \
+	python3-gi systemd
 system-parts:
 	@[ "$$(dpkg-query --show --showformat '$${db:Status-Status}\n' $(SYSTEM_PARTS) 2>&1 | sort -u)" = installed ] || \
 		{ [ "$$(id -u)" = 0 ] && apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
@@ -60,9 +61,13 @@ $(VENV)/node.stamp: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python $(PIP_INSTALL) --editable .
 	@touch $@
 
+$(VENV)/dashboard.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python $(PIP_INSTALL) --editable '.[dashboard]'
+	@touch $@ $(VENV)/node.stamp
+
 $(VENV)/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python $(PIP_INSTALL) --editable '.[dashboard,train,dev]'
-	@touch $@ $(VENV)/node.stamp
+	@touch $@ $(VENV)/node.stamp $(VENV)/dashboard.stamp
 
 .venv-jetpack/jetpack.stamp: pyproject.toml constraints.txt
 	PYENV_VERSION=3.10 python3.10 -m venv .venv-jetpack

@@ -117,7 +117,7 @@ def kills(folder: Path, model: Path, count: int = 200) -> Outcome:
         heard, wire = (stack.enter_context(closing(part)) for part in (Heard(free_endpoint()), Wire(receiving)))
         starters = {
             "node": partial(node, stack.enter_context(spotted_row()), model, folder / "node", wire.endpoint, heard),
-            "receiver": partial(command, "dashboard", "--state", folder / "office", "--bind", receiving),
+            "receiver": partial(command, "dashboard", "--state", folder / "office", "--bind", receiving, "--port", 0),
         }
         processes = {name: stack.enter_context(start()) for name, start in starters.items()}
         heard.seconds_until_next("finding")

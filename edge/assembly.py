@@ -15,6 +15,7 @@ from edge.capture.recorder import Recorder
 from edge.capture.sources import choose_source, open_robot
 from edge.clock import Clock
 from edge.delivery.courier import Courier
+from edge.delivery.inbox import Inbox
 from edge.delivery.keeper import Keeper
 from edge.delivery.outbox import Outbox
 from edge.findings.survey import Survey
@@ -27,6 +28,7 @@ from edge.pipeline import Pipeline
 from edge.position.locator import Locator
 from edge.settings import Settings, SettingsError
 from edge.state import locked, state_folder
+from edge.switching import Switch, open_sent_model
 from edge.vitals import Metrics
 from engine.bundle import Bundle
 from engine.diagnoser import Diagnoser
@@ -63,9 +65,14 @@ def assembled(settings: Settings, flags: frozenset[str], stop: threading.Event) 
             settings.record and Recorder(settings.record, settings.record_every_s, settings.record_quota_mb)
         )
         outbox = opened(dashboard and Outbox(state / OUTBOX, settings.outbox_quota_mb))
-        courier = opened(dashboard and Courier(dashboard, outbox, keys, clock, composer.node))
+        inbox = Inbox(state, bundle.id if settings.model else None, settings.accept_models) if source.is_live else None
+        courier = opened(dashboard and Courier(dashboard, outbox, keys, clock, composer.node, inbox))
         framing = framing_for(settings, source, state)
-        diagnoser = stack.enter_context(Diagnoser(bundle, settings.backend, settings.precision))
+        open_model = partial(Diagnoser, backend=settings.backend, precision=settings.precision)
+        diagnoser = stack.enter_context((inbox and open_sent_model(inbox, open_model)) or open_model(bundle))
+        composer.model = diagnoser.bundle.id
+        pipeline = Pipeline(source, diagnoser, tiles, framing, locator.locate, lambda: bool(robot and robot.paused))
+        switch = opened(inbox and Switch(inbox, pipeline, open_model))
 
         kind = settings.kind or ("fixed" if locator.fixed else "patrol")
         repeat_s = settings.repeat_hours * 3600 if kind == "fixed" else None
@@ -79,8 +86,7 @@ def assembled(settings: Settings, flags: frozenset[str], stop: threading.Event) 
             survey.recall(outbox.note("survey"))
         yield Parts(
             source=source,
-            diagnoser=diagnoser,
-            pipeline=Pipeline(source, diagnoser, tiles, framing, locator.locate, lambda: bool(robot and robot.paused)),
+            pipeline=pipeline,
             survey=survey,
             clock=clock,
             composer=composer,
@@ -89,6 +95,7 @@ def assembled(settings: Settings, flags: frozenset[str], stop: threading.Event) 
             state=state,
             outbox=outbox,
             courier=courier,
+            switch=switch,
             robot=robot,
             recorder=recorder,
             metrics=metrics,

@@ -2,13 +2,14 @@
 
 import time
 import uuid
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 # Before this release existed. A board without a clock battery starts in 1970, or on the day its system was built.
 EARLIEST_TRUE_S = datetime(2026, 1, 1, tzinfo=timezone.utc).timestamp()
 EARLIEST_PHOTO_YEAR = 2001  # a camera that was never set starts in 1970 or 2000
 WRONG_BY_S = 60.0
+EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
@@ -59,3 +60,11 @@ class Clock:
 
 def time_text(when: datetime) -> str:
     return when.astimezone(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def now_ms() -> int:
+    return round(datetime.now(timezone.utc).timestamp() * 1000)
+
+
+def time_at(time_ms: int) -> datetime:
+    return EPOCH + timedelta(milliseconds=time_ms)

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 VERSION = 1
 DIAGNOSIS, FINDING, COVERAGE, STATUS, PREVIEW = "diagnosis", "finding", "coverage", "status", "preview"
 CLOCK = "clock"  # goes to the dashboard only
+ALERT = "alert"  # comes from the dashboard
+DAMAGE_MAP_SIDE = 16
 
 Message = dict[str, Any]
 
@@ -40,7 +42,7 @@ class Composer:
     """Makes one run's messages, and numbers them by topic."""
 
     def __init__(self, model: str, node: str | None = None, camera: str = "main", clock: Clock | None = None) -> None:
-        self._model, self._clock = model, clock or Clock()
+        self.model, self._clock = model, clock or Clock()
         self.node, self.camera, self.run = node or socket.gethostname(), camera, uuid.uuid4().hex
         self._sent: Counter[str] = Counter()
 
@@ -66,14 +68,14 @@ class Composer:
         return {**self._envelope(CLOCK, time.monotonic()), "boot": self._clock.boot}
 
     def status(self, **fields: object) -> Message:
-        return {**self._envelope(STATUS, time.monotonic()), **fields, "model": self._model}
+        return {**self._envelope(STATUS, time.monotonic()), **fields, "model": self.model}
 
     def _about(self, topic: str, moment: "Moment", is_published: bool = True) -> Message:
         envelope = self._envelope(topic, moment.monotonic_s, is_published)
         if moment.taken:
             envelope |= {"time": time_text(moment.taken), "clock_ok": moment.taken.year >= EARLIEST_PHOTO_YEAR}
         place = {"position": position_fields(moment.position), "row": moment.row}
-        return {**envelope, "source": moment.source, "frame": moment.index, **place, "model": self._model}
+        return {**envelope, "source": moment.source, "frame": moment.index, **place, "model": self.model}
 
     def _envelope(self, topic: str, monotonic_s: float, is_published: bool = True) -> Message:
         self._sent[topic] += is_published

@@ -24,8 +24,8 @@ from edge.link.publisher import POLL_MS, Publisher
 from edge.messages import COVERAGE, DIAGNOSIS, FINDING, PREVIEW, STATUS, Composer, Message, Record
 from edge.pipeline import Pipeline, Result
 from edge.position.fixes import position_fields
+from edge.switching import Switch
 from edge.vitals import Metrics, free_disk_mb, notify_systemd, temperature_c
-from engine.diagnoser import Diagnoser
 from engine.errors import TeascoutError
 
 STATUS_EVERY_S = 1.0
@@ -42,7 +42,6 @@ class Parts:
     """What a node is made of. `edge/assembly.py` builds them from the settings."""
 
     source: Source
-    diagnoser: Diagnoser
     pipeline: Pipeline
     survey: Survey
     clock: Clock
@@ -52,6 +51,7 @@ class Parts:
     state: Path
     outbox: Outbox | None
     courier: Courier | None
+    switch: Switch | None
     robot: Robot | None
     recorder: Recorder | None
     metrics: Metrics | None
@@ -73,10 +73,10 @@ class Node:
 
     def run(self, subscribers: int, drain_s: float) -> None:
         """Until the source ends or `stop` is set."""
-        parts, runner = self._parts, self._parts.diagnoser.runner
+        parts, runner = self._parts, self._parts.pipeline.diagnoser.runner
         why = f" ({runner.fallback_reason})" if runner.fallback_reason else ""
         backend = f"{runner.precision} on {runner.backend}{why}"
-        log.info("publishing on %s; model %s in %s", parts.publisher.endpoint, parts.diagnoser.bundle.id, backend)
+        log.info("publishing on %s; model %s in %s", parts.publisher.endpoint, parts.composer.model, backend)
         notify_systemd("READY=1")
         try:
             self._wait_for(subscribers)
@@ -114,6 +114,8 @@ class Node:
                 elif parts.source.is_live and time.monotonic() > rest_at_s:
                     records, rest_at_s = parts.survey.rest(), math.inf
                 self._keep(records)
+                if parts.switch:
+                    parts.switch.tend(result.diagnoser if isinstance(result, Result) else None)
                 self._report_if_due("paused" if parts.robot and parts.robot.paused else "running")
         # A file that is broken off reports nothing half seen: the run that finishes it must give the same records.
         if not parts.source.is_live and not self._stop.is_set():
@@ -121,6 +123,9 @@ class Node:
 
     def _take(self, result: Result) -> list[Record]:
         parts, look = self._parts, result.look
+        if result.diagnoser.bundle.id != parts.composer.model:  # what the last model saw goes out under its own name
+            self._keep(parts.survey.rest())
+            parts.composer.model = result.diagnoser.bundle.id
         parts.publisher.publish(DIAGNOSIS, parts.composer.diagnosis(result))
         self.statuses[result.diagnosis.status] += 1
         self._latencies_ms.append(result.latency_ms)
@@ -201,7 +206,7 @@ class Node:
             notify_systemd("WATCHDOG=1", summary.format_map(status))
 
     def _camera_fields(self, now: float) -> Message:
-        source, runner, frames = self._parts.source, self._parts.diagnoser.runner, self.statuses.total()
+        source, runner, frames = self._parts.source, self._parts.pipeline.diagnoser.runner, self.statuses.total()
         passed_s, last = max(now - self._reported_at, 1e-3), self._last and self._last.look.moment
         fields = {
             "source": source.name,
@@ -239,6 +244,7 @@ class Node:
             "rejected": outbox.rejected if outbox else 0,
             **parts.keeper.dropped(),
             "outbox_trouble": parts.keeper.trouble,
+            "update": parts.switch and parts.switch.inbox.report(),
             "temperature_c": temperature_c(),
             "free_disk_mb": free_disk_mb(parts.state),
         }

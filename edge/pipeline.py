@@ -3,9 +3,9 @@
 import queue
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
 from edge.capture.frames import Frames, Moment, PendingFrame, Source
@@ -21,7 +21,11 @@ from engine.verdicts import Diagnosis
 POLL_S, JOIN_S = 0.1, 0.8
 MAX_DECODERS = 4  # each may hold a whole photo in memory
 
-Prepared = Future[tuple[Look, Picture, Views]]
+Prepared = tuple[Diagnoser, Future[tuple[Look, Picture, Views]]]
+
+
+class ForgivenError(TeascoutError):
+    """A model on trial has failed."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,15 @@ class Result:
     upright: Picture  # the whole frame
     diagnosis: Diagnosis
     latency_ms: float
+    diagnoser: Diagnoser
 
 
 class Pipeline:
-    """A feeder thread reads the source, a pool decodes and preprocesses, and the caller's thread runs the network."""
+    """A feeder thread reads the source, a pool decodes and preprocesses, and the caller's thread runs the network.
+
+    `diagnoser` may be replaced meanwhile: a frame stays with the one that prepared it. Where one fails, `forgives` is
+    asked whether that costs only the frame.
+    """
 
     def __init__(
         self,
@@ -44,7 +53,8 @@ class Pipeline:
         locate: Callable[[Moment], Moment] = lambda moment: moment,
         is_paused: Callable[[], bool] = lambda: False,
     ) -> None:
-        self._source, self._diagnoser, self._framing = source, diagnoser, framing or Framing()
+        self._source, self.diagnoser, self._framing = source, diagnoser, framing or Framing()
+        self.forgives: Callable[[Diagnoser, Exception], bool] = lambda *_: False
         self._locate, self._is_paused = locate, is_paused
         self._tiles: Tiles = photo_grid(tiles) if source.is_photos else tiles
         decoders = min(usable_cores(), MAX_DECODERS) if source.is_photos else 1
@@ -67,7 +77,7 @@ class Pipeline:
                     continue
                 if prepared is None:
                     return
-                while not wait([prepared], POLL_S).done:
+                while not wait([prepared[1]], POLL_S).done:
                     if stop.is_set():
                         return
                     yield None
@@ -84,11 +94,12 @@ class Pipeline:
             with closing(self._source.frames(self._done)) as frames:
                 # The slot comes first, so that a live frame is taken only when there is room to work on it.
                 while self._slots.acquire() and not self._done.is_set() and (pending := self._next(frames)):
-                    self._prepared.put(self._pool.submit(self._prepare, pending))
+                    diagnoser = self.diagnoser
+                    self._prepared.put((diagnoser, self._pool.submit(self._prepare, pending, diagnoser)))
         except Exception as error:  # handed to the caller's thread, in its place in the order
-            failed: Prepared = Future()
+            failed: Future[tuple[Look, Picture, Views]] = Future()
             failed.set_exception(error)
-            self._prepared.put(failed)
+            self._prepared.put((self.diagnoser, failed))
         self._prepared.put(None)
 
     def _next(self, frames: Frames) -> PendingFrame | None:
@@ -100,23 +111,38 @@ class Pipeline:
                 return pending
         return None
 
-    def _prepare(self, pending: PendingFrame) -> tuple[Look, Picture, Views]:
+    def _prepare(self, pending: PendingFrame, diagnoser: Diagnoser) -> tuple[Look, Picture, Views]:
         frame, framing = pending(), self._framing
         picture = upright = framing.upright(frame.picture)
         region = framing.region(upright, frame.moment.source)
         if framing.roi:
             picture = Picture(upright.crop(region), region.width, region.height)
-        tiles = framing.grid(upright.width, region, self._tiles, self._diagnoser.bundle.preprocessing.size)
-        views = self._diagnoser.prepare(picture, tiles, limits=framing.calibration.limits)
+        with self._forgiving(diagnoser):
+            tiles = framing.grid(upright.width, region, self._tiles, diagnoser.bundle.preprocessing.size)
+            views = diagnoser.prepare(picture, tiles, limits=framing.calibration.limits)
         return Look(self._locate(frame.moment), picture, region[:2], (), []), upright, views
 
     def _judge(self, prepared: Prepared) -> Result | TeascoutError:
+        diagnoser, future = prepared
         try:
-            look, upright, views = prepared.result()
+            look, upright, views = future.result()
         except TeascoutError as error:
             if isinstance(error, FramingError) and not self._source.is_photos:
                 raise  # every frame would fail in the same way
             return error
-        diagnosis, maps = self._diagnoser.examine(views)
+        try:
+            with self._forgiving(diagnoser):
+                diagnosis, maps = diagnoser.examine(views)
+        except ForgivenError as error:
+            return error
         latency_ms = (time.monotonic() - look.moment.monotonic_s) * 1000
-        return Result(replace(look, tiles=diagnosis.tiles, maps=maps), upright, diagnosis, latency_ms)
+        return Result(replace(look, tiles=diagnosis.tiles, maps=maps), upright, diagnosis, latency_ms, diagnoser)
+
+    @contextmanager
+    def _forgiving(self, diagnoser: Diagnoser) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self.forgives(diagnoser, error):
+                raise ForgivenError(f"model {diagnoser.bundle.id} failed on a frame: {error}") from error
+            raise

@@ -77,6 +77,7 @@ class Settings(BaseModel):
     robot: str | None = None
 
     model: Path | None = None
+    accept_models: bool = True
     backend: Annotated[Backend, BeforeValidator(_lowered)] = Backend.AUTO
     precision: Annotated[Precision, BeforeValidator(_lowered)] | None = None
     tiles: str = "auto"

@@ -16,6 +16,7 @@ from edge.cli.diagnose import diagnose
 from edge.cli.doctor import doctor
 from edge.cli.evaluate import evaluate
 from edge.cli.models import models
+from edge.cli.office import backup, password, send
 from edge.cli.pair import pair
 from edge.cli.profile import profile
 from edge.cli.prune import prune
@@ -37,6 +38,8 @@ log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (run, watch, diagnose, demo, dashboard, export, doctor, train, prune, evaluate, models, build, profile):
     app.command()(command)
+for office_command in (backup, password, send):
+    app.command()(office_command)
 app.add_typer(calibrate)
 app.add_typer(pair)
 

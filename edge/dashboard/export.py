@@ -1,93 +1,204 @@
-"""The dashboard's records as files for spreadsheets and maps. Each is written as it is read, in constant memory."""
+"""The dashboard's records as files for spreadsheets, maps and training. Each is written as it is read."""
 
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime, timedelta, timezone
+import re
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
 from itertools import count, islice
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import sqlalchemy as sa
 
-from edge.clock import time_text
-from edge.dashboard import schema
+from edge.clock import time_at, time_text
+from edge.dashboard.answers import HEALTHY, IS_DAMAGE, UNKNOWN, UNUSABLE
+from edge.dashboard.database import ask
+from edge.dashboard.figures.incidence import Share
+from edge.dashboard.figures.ranking import rank_blocks
+from edge.dashboard.figures.scope import Scope
+from edge.dashboard.filing import Filing
+from edge.dashboard.pictures import PICTURED
+from engine.datasets.samples import plain_name, split_named
+from engine.folders import SYSTEM_NAMES
 
-EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-PLACE = ("lat", "lon", "accuracy_m", "heading", "row", "node", "camera", "kind", "model", "clock_ok", "source", "frame")
+PLACE = "lat, lon, accuracy_m, heading, row, node, camera, kind, model, clock_ok, source, frame"
+IS_FINDING = f"(answer != '{HEALTHY}' OR {IS_DAMAGE})"  # a sample is one once a reviewer has seen damage on it
+# What follows each record's time, day, block and id; and where that is found.
+QUERIES = {
+    "findings": (
+        f"status, label, confidence, reviewed, looks, {PLACE}, box_x, box_y, box_w, box_h",
+        f"findings INDEXED BY ix_findings_time_ms WHERE {IS_FINDING} AND :label IN ('', coalesce(reviewed, answer))",
+    ),
+    "coverage": (
+        f"status, iif(status IN ('diseased', '{HEALTHY}'), answer, NULL) AS label, count AS views, {PLACE}",
+        "coverage INDEXED BY ix_coverage_time_ms CROSS JOIN view_counts WHERE stretch = n",
+    ),
+}
+SHARE = ("views", "damaged", "incidence", "low", "high")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 SHEET_ROWS = 1_048_575  # Excel's limit, less the heading
-
-Rows = Iterable[Sequence[Any]]
-
-
-def read_table(connection: sa.Connection, name: str) -> tuple[list[str], Rows]:
-    """The heading and the rows, by time. Coverage has a row for each status and label in each stretch."""
-    if name == "findings":
-        table = schema.findings
-        own = ("status", "label", "confidence", "looks")
-        query = sa.select(table.c.time_ms, *table.c[("id", *own, *PLACE, "box_x", "box_y", "box_w", "box_h")])
-    else:
-        table, counts = schema.coverage, schema.view_counts
-        columns = (table.c.id, counts.c.status, counts.c.label, counts.c["count"].label("views"), *table.c[PLACE])
-        query = sa.select(table.c.time_ms, *columns).join(counts, counts.c.coverage_id == table.c.id)
-    found = connection.execute(query.where(~table.c.superseded).order_by(table.c.time_ms, table.c.n))
-    rows = ((time_text(EPOCH + timedelta(milliseconds=row[0])), *row[1:]) for row in found)
-    return ["time", *list(found.keys())[1:]], rows
+ROWS_AT_ONCE, PIECE_BYTES = 500, 1 << 18
+NOT_IN_A_FOLDER_NAME = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|^[. ]|[. ]$')
+DEVICE_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # to Windows
+MAX_FOLDER_BYTES = 200
 
 
-def write_csv(heading: list[str], rows: Rows, file: BinaryIO, for_excel: bool) -> None:
+@dataclass(frozen=True)
+class Table:
+    name: str
+    heading: list[str]
+    rows: Iterable[Sequence[Any]]
+    outlines: Iterable[Any] | None = None  # one for each row, where the rows have no `lat` and `lon`
+
+
+def record_table(connection: sa.Connection, filing: Filing, name: str, scope: Scope) -> Table:
+    """By time. Coverage has a row for each status and label in each stretch."""
+    columns, source = QUERIES[name]
+    sql = f"SELECT time_ms, id, day, block, {columns} FROM {source} AND NOT superseded AND {scope.of_records}"
+    found = scope.ask(connection, f"{sql} ORDER BY time_ms, n")
+    heading = ["time", *list(found.keys())[1:]]
+    flag = heading.index("clock_ok")
+
+    def rows() -> Iterator[Sequence[Any]]:
+        for stored in found:
+            row: list[Any] = [time_text(time_at(stored[0])), *stored[1:]]
+            row[2:4], row[flag] = (str(date.fromordinal(row[2])), filing.name_of(row[3])), bool(row[flag])
+            yield row
+
+    return Table(name, heading, rows())
+
+
+def block_table(connection: sa.Connection, filing: Filing, scope: Scope) -> Table:
+    def cells(share: Share | None) -> list[float | None]:
+        return [round(getattr(share, name), 5) for name in SHARE] if share else [0, 0, None, None, None]
+
+    blocks = rank_blocks(connection, filing, scope).blocks
+    heading = ["block", "since", "until", "kind", "label", "seen", *SHARE, *(f"raw_{name}" for name in SHARE)]
+    heading += ["share_reviewed", "change", "change_low", "change_high", "findings", "unusable_views", "last_visit"]
+    rows = [
+        [
+            *(row.name, str(scope.since), str(scope.until), scope.kind, scope.label or None, row.now.seen),
+            *(
+                *cells(row.now.reviewed),
+                *cells(row.now.raw),
+                row.now.share_reviewed and round(row.now.share_reviewed, 5),
+            ),
+            *([round(part, 5) for part in vars(row.change).values()] if row.change else [None] * 3),
+            *(row.now.findings, row.now.unusable, row.last_visit and str(row.last_visit)),
+        ]
+        for row in blocks
+    ]
+    return Table("blocks", heading, rows, (filing.outline_of(row.block) for row in blocks))
+
+
+def encoded(table: Table, form: str, for_excel: bool = True) -> Iterator[bytes]:
+    if form == "xlsx":
+        return through_a_file(lambda file: _write_xlsx(table, file))
+    return _csv(table, for_excel) if form == "csv" else _geojson(table)
+
+
+def through_a_file(write: Callable[[IO[bytes]], None]) -> Iterator[bytes]:
+    """For zip files, whose writers go back over what they wrote."""
+    with tempfile.TemporaryFile() as file:
+        write(file)
+        file.seek(0)
+        yield from iter(lambda: file.read(PIECE_BYTES), b"")
+
+
+def evidence_photos(connection: sa.Connection) -> Iterator[tuple[str, bytes]]:
+    """Each finding's, with a file's name."""
+    sql = f"SELECT id, jpeg FROM findings JOIN pictures ON finding = n WHERE NOT superseded AND {IS_FINDING}"
+    return ((f"{id}.jpg", jpeg) for id, jpeg in ask(connection, sql))
+
+
+def reviewed_photos(connection: sa.Connection) -> Iterator[tuple[str, bytes]]:
+    """Each with its path in a class folder. Those that a person could not name teach nothing, and are left out."""
+    sql = f"""SELECT id, reviewed, (SELECT jpeg FROM pictures WHERE finding = n) FROM {PICTURED}
+        AND reviewed IS NOT NULL AND reviewed NOT IN ('{UNKNOWN}', '{UNUSABLE}') ORDER BY reviewed, n"""
+    folders: dict[str, str] = {}
+    for id, answer, jpeg in ask(connection, sql):
+        if plain_name(answer) not in folders:
+            folders[plain_name(answer)] = _folder_for(answer, {plain_name(name) for name in folders.values()})
+        yield f"{folders[plain_name(answer)]}/{id}.jpg", jpeg
+
+
+def write_zip(files: Iterable[tuple[str, bytes]], file: IO[bytes]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, content in files:
+            archive.writestr(name, content)
+
+
+def _folder_for(answer: str, taken: set[str]) -> str:
+    """The answer itself, wherever every system and `edge train` can take that for a class."""
+    name = NOT_IN_A_FOLDER_NAME.sub("_", answer.encode()[:MAX_FOLDER_BYTES].decode(errors="ignore"))
+    if split_named(name) or DEVICE_NAME.fullmatch(name) or name.casefold() in SYSTEM_NAMES:
+        name = f"class {name}"
+    if name != answer:  # it must not become `healthy`, or another class, by losing a character
+        name += " (renamed)" * (plain_name(name) in ("healthy", "not tea", ""))
+    return next(new for n in count(1) if plain_name(new := name + f" ({n})" * (n > 1)) not in taken)
+
+
+def _in_batches(rows: Iterable[Any]) -> Iterator[list[Any]]:
+    remaining = iter(rows)
+    return iter(lambda: list(islice(remaining, ROWS_AT_ONCE)), [])
+
+
+def _csv(table: Table, for_excel: bool) -> Iterator[bytes]:
     """Excel needs a byte order mark to read any script but its own."""
-    text = io.TextIOWrapper(file, "utf-8-sig" if for_excel else "utf-8", newline="")
-    writer = csv.writer(text)
-    writer.writerow(heading)
-    writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    text.detach()
+    yield (",".join(table.heading) + "\r\n").encode("utf-8-sig" if for_excel else "utf-8")
+    for rows in _in_batches(table.rows):
+        text = io.StringIO()
+        csv.writer(text).writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+        yield text.getvalue().encode()
 
 
-def write_geojson(heading: list[str], rows: Rows, file: BinaryIO) -> None:
-    file.write(b'{"type":"FeatureCollection","features":[')
-    for number, row in enumerate(rows):
-        properties = dict(zip(heading, row, strict=True))
-        lat, lon = properties.pop("lat"), properties.pop("lon")
-        geometry = None if lat is None else {"type": "Point", "coordinates": [lon, lat]}
-        own_id = {"id": properties["id"]} if "looks" in properties else {}  # a stretch's rows share theirs
-        feature = {"type": "Feature", **own_id, "geometry": geometry, "properties": properties}
-        file.write(b"," * bool(number) + b"\n" + json.dumps(feature, ensure_ascii=False).encode())
-    file.write(b"\n]}\n")
+def _geojson(table: Table) -> Iterator[bytes]:
+    outlines = iter(table.outlines) if table.outlines else None
+
+    def feature(row: Sequence[Any]) -> str:
+        properties = dict(zip(table.heading, row, strict=True))
+        if outlines:
+            geometry = outline.__geo_interface__ if (outline := next(outlines)) else None
+        else:
+            lat, lon = properties.pop("lat"), properties.pop("lon")
+            geometry = None if lat is None else {"type": "Point", "coordinates": [lon, lat]}
+        own_id = {"id": properties["id"]} if table.name == "findings" else {}  # a stretch's rows share theirs
+        return json.dumps(
+            {"type": "Feature", **own_id, "geometry": geometry, "properties": properties}, ensure_ascii=False
+        )
+
+    yield b'{"type":"FeatureCollection","features":['
+    for number, rows in enumerate(_in_batches(table.rows)):
+        yield ("," * bool(number) + "\n" + ",\n".join(map(feature, rows))).encode()
+    yield b"\n]}\n"
 
 
-def write_xlsx(heading: list[str], rows: Rows, file: BinaryIO, name: str) -> None:
+def _write_xlsx(table: Table, file: IO[bytes]) -> None:
     import xlsxwriter
 
     as_text = {"strings_to_formulas": False, "strings_to_urls": False}
+    is_timed = table.heading[0] == "time"
     with xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True, **as_text}) as book:
         bold, timed = book.add_format({"bold": True}), book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
-        remaining = iter(rows)
+        remaining = iter(table.rows)
         for page in count(1):
-            sheet, line = book.add_worksheet(name if page == 1 else f"{name} {page}"), 0
+            sheet, line = book.add_worksheet(table.name if page == 1 else f"{table.name} {page}"), 0
             sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # or {=...} is a formula
             sheet.set_column(0, 0, 20)
-            sheet.set_column(1, 1, 38)
-            sheet.set_column(2, 3, 16)
+            sheet.set_column(1, 1, 38 if is_timed else 14)
+            sheet.set_column(2, len(table.heading) - 1, 14)
             sheet.freeze_panes(1, 0)
-            sheet.write_row(0, 0, ["time (UTC)", *heading[1:]], bold)
+            sheet.write_row(0, 0, ["time (UTC)" if is_timed else table.heading[0], *table.heading[1:]], bold)
             for line, row in enumerate(islice(remaining, SHEET_ROWS), 1):
-                sheet.write_datetime(line, 0, datetime.fromisoformat(row[0].removesuffix("Z")), timed)
-                sheet.write_row(line, 1, row[1:])
+                if is_timed:
+                    sheet.write_datetime(line, 0, datetime.fromisoformat(row[0].removesuffix("Z")), timed)
+                sheet.write_row(line, int(is_timed), row[is_timed:])
             if line < SHEET_ROWS:
                 return
-
-
-def write_pictures(connection: sa.Connection, folder: Path) -> Iterator[Path]:
-    """Each finding's evidence, named by its id."""
-    findings, pictures = schema.findings, schema.pictures
-    folder.mkdir(parents=True, exist_ok=True)
-    query = sa.select(findings.c.id, pictures.c.jpeg).join(pictures, pictures.c.record_id == findings.c.id)
-    for name, jpeg in connection.execute(query.where(~findings.c.superseded)):
-        (path := folder / f"{name}.jpg").write_bytes(jpeg)
-        yield path
 
 
 def _inert(text: str) -> str:

@@ -1,9 +1,9 @@
 """The dashboard's end of the link to its nodes."""
 
-import json
 import logging
 import threading
 import time
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timezone
@@ -13,8 +13,9 @@ import zmq
 from pydantic import ValidationError
 
 from edge.clock import time_text
-from edge.dashboard.records import JPEG_START, Envelope, Refusal, Sender, first_fault, read_record
-from edge.dashboard.store import Store
+from edge.dashboard import rollout
+from edge.dashboard.records import JPEG_START, Fetch, NodeStatus, PreviewNote, Refusal, Sender, first_fault, read_record
+from edge.dashboard.store import CameraId, Store
 from edge.delivery import protocol
 from edge.link.endpoints import Endpoint
 from edge.link.keys import Keys
@@ -28,8 +29,6 @@ WATCH_S = 5.0
 QUEUED_MESSAGES = 32  # from each node, which has one batch on its way at a time
 COMPLAIN_EVERY_S = 60.0
 
-CameraId = tuple[str, str]  # the node's name, and its camera's
-
 log = logging.getLogger(__name__)
 
 
@@ -39,7 +38,7 @@ class MalformedError(Exception):
 
 @dataclass(frozen=True)
 class Preview:
-    message: Message
+    note: PreviewNote
     jpeg: bytes
 
 
@@ -56,13 +55,20 @@ class Receiver:
             self._context.destroy(linger=0)
             raise
         self.endpoint = self._door.address
-        self._statuses: dict[CameraId, str | None] = {}
+        self._statuses: dict[CameraId, NodeStatus] = {}
+        self._routes: dict[CameraId, bytes] = {}
+        self._to_wake: deque[CameraId] = deque()
         self._watched_until_s: dict[CameraId, float] = {}
         self._previews: dict[CameraId, Preview] = {}
         self._complained_at_s: dict[str, float] = {}
 
     def preview(self, node: str, camera: str) -> Preview | None:
         """The newest. A node sends them only for a few seconds after each call."""
+        if (node, camera) not in self._routes:
+            return None
+        if time.monotonic() >= self._watched_until_s.get((node, camera), 0):
+            self._previews.pop((node, camera), None)
+            self._to_wake.append((node, camera))
         self._watched_until_s[node, camera] = time.monotonic() + WATCH_S
         return self._previews.get((node, camera))
 
@@ -72,6 +78,8 @@ class Receiver:
         while not stop.is_set():
             if self._socket.poll(POLL_MS):
                 self._take(self._socket.recv_multipart(copy=False))
+            while self._to_wake:
+                self._send(self._routes[self._to_wake.popleft()], protocol.WATCH, {"seconds": WATCH_S})
             if time.monotonic() >= tick_at_s:
                 self._tick()
                 tick_at_s = time.monotonic() + TICK_S
@@ -88,7 +96,10 @@ class Receiver:
         statuses, self._statuses = self._statuses, {}
         if statuses:
             with suppress(sa.exc.OperationalError):  # a full disk is reported when records come
-                self._store.note_statuses(statuses)
+                self._store.note_statuses({camera: one.model_dump_json() for camera, one in statuses.items()})
+                updates = {camera: status.update for camera, status in statuses.items()}
+                for camera, offer in rollout.follow_orders(self._store, updates).items():
+                    self._send(self._routes[camera], protocol.OFFER, offer)
         notify_systemd("WATCHDOG=1")
 
     def _take(self, frames: list[zmq.Frame]) -> None:
@@ -101,9 +112,16 @@ class Receiver:
                 raise MalformedError("a message needs a kind, and JSON within the limit of size")
             if kind in (protocol.HELLO, protocol.RECORDS):
                 self._answer(route, kind, Sender.model_validate_json(parts[0]), paired_name, parts[1:])
-            elif kind in (protocol.STATUS, protocol.PREVIEW):
-                envelope = Envelope.model_validate_json(parts[0])
-                self._note(route, kind, (paired_name or envelope.node, envelope.camera), parts)
+            elif kind == protocol.STATUS:
+                status = NodeStatus.model_validate_json(parts[0])
+                self._note_status(route, (paired_name or status.node, status.camera), status)
+            elif kind == protocol.PREVIEW:
+                note = PreviewNote.model_validate_json(parts[0])
+                self._note_preview((paired_name or note.node, note.camera), Preview(note, parts[-1]))
+            elif kind == protocol.FETCH:
+                fetch = Fetch.model_validate_json(parts[0])
+                chunk = rollout.chunk_for(self._store, paired_name or fetch.node, fetch)
+                self._send(route, protocol.CHUNK, {"order": fetch.order, "offset": fetch.offset}, chunk)
         except (MalformedError, ValidationError) as error:
             reason = first_fault(error) if isinstance(error, ValidationError) else str(error)
             self._complain("refused a message: %s", reason)
@@ -140,19 +158,23 @@ class Receiver:
             self._complain("cannot store records (%s), so nodes keep them; check the disk", error.orig)
             return {"receipt": None, "answers": [Refusal(protocol.RETRY, str(error.orig))._asdict()] * len(answers)}
 
-    def _note(self, route: bytes, kind: bytes, camera: CameraId, parts: list[bytes]) -> None:
-        is_watched = time.monotonic() < self._watched_until_s.get(camera, 0)
-        if kind == protocol.STATUS:
-            self._statuses[camera] = parts[0].decode()
-            if is_watched:
-                self._send(route, protocol.WATCH, {"seconds": WATCH_S})
-            else:
-                self._previews.pop(camera, None)
-        elif is_watched and parts[-1].startswith(JPEG_START) and not protocol.size_fault(parts[0], parts[-1]):
-            self._previews[camera] = Preview(json.loads(parts[0]), parts[-1])
+    def _is_watched(self, camera: CameraId) -> bool:
+        return time.monotonic() < self._watched_until_s.get(camera, 0)
 
-    def _send(self, route: bytes, kind: bytes, message: Message) -> None:
-        self._socket.send_multipart([route, kind, to_json({"v": protocol.VERSION, **message}).encode()])
+    def _note_status(self, route: bytes, camera: CameraId, status: NodeStatus) -> None:
+        self._statuses[camera], self._routes[camera] = status, route
+        if self._is_watched(camera):
+            self._send(route, protocol.WATCH, {"seconds": WATCH_S})
+        else:
+            self._previews.pop(camera, None)
+
+    def _note_preview(self, camera: CameraId, preview: Preview) -> None:
+        is_jpeg = preview.jpeg.startswith(JPEG_START) and not protocol.size_fault(b"", preview.jpeg)
+        if is_jpeg and self._is_watched(camera):
+            self._previews[camera] = preview
+
+    def _send(self, route: bytes, kind: bytes, message: Message, *parts: bytes) -> None:
+        self._socket.send_multipart([route, kind, to_json({"v": protocol.VERSION, **message}).encode(), *parts])
 
     def _complain(self, message: str, *arguments: object) -> None:
         if time.monotonic() - self._complained_at_s.get(message, -COMPLAIN_EVERY_S) >= COMPLAIN_EVERY_S:

@@ -15,6 +15,9 @@ Name = Annotated[str, Field(min_length=1, max_length=255)]
 Count = Annotated[int, Field(ge=0, le=1 << 40)]
 Box = tuple[Count, Count, Count, Count]
 Damage = Literal["diseased", "unknown"]
+Remark = str | None
+Percent = Annotated[int, Field(ge=0, le=100)]
+MAP_CELLS = messages.DAMAGE_MAP_SIDE**2
 
 
 class Strict(BaseModel):
@@ -73,6 +76,7 @@ class Finding(Sighting):
     crop: Box = (0, 0, 0, 0)
     looks: Count
     views: list[Name] = []
+    damage_map: Annotated[list[Percent], Field(min_length=MAP_CELLS, max_length=MAP_CELLS)] | None = None
 
 
 class ViewCount(Strict):
@@ -95,6 +99,61 @@ class Coverage(Sighting):
 
 class ClockCorrection(Envelope):
     boot: Name
+
+
+class Update(Strict):
+    """How far a node has got with the bundle that it was told to run."""
+
+    order: Name
+    state: Name
+    received: Count = 0
+    reason: Remark = None
+
+
+class NodeStatus(Envelope):
+    """The part of a status that the pages show."""
+
+    model: Remark = None
+    state: Remark = None
+    camera_state: Remark = None
+    camera_trouble: Remark = None
+    camera_mode: Remark = None
+    backend: Remark = None
+    precision: Remark = None
+    fallback_reason: Remark = None
+    last_error: Remark = None
+    dashboard_trouble: Remark = None
+    outbox_trouble: Remark = None
+    fps: float | None = None
+    latency_ms: float | None = None
+    temperature_c: float | None = None
+    backlog: Count = 0
+    rejected: Count = 0
+    records_dropped: Count = 0
+    pictures_dropped: Count = 0
+    free_disk_mb: Count | None = None
+    position: Place | None = None
+    update: Update | None = None
+
+
+class PreviewTile(Strict):
+    box: Box
+    status: Status
+    label: Name | None = None
+    confidence: float | None = None
+
+
+class PreviewNote(Envelope):
+    frame: Count = 0
+    region: Box = (0, 0, 1, 1)
+    tiles: list[PreviewTile] = []
+    focus: float | None = None
+
+
+class Fetch(Strict):
+    node: Name
+    order: Name
+    offset: Count
 
 
 KINDS: dict[bytes, type[Envelope]] = {

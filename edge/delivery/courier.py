@@ -16,6 +16,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from edge.clock import Clock
 from edge.delivery import protocol
+from edge.delivery.inbox import Inbox
 from edge.delivery.outbox import Outbox
 from edge.link.endpoints import Endpoint
 from edge.link.keys import Keys
@@ -46,7 +47,9 @@ class BrokenLinkError(Exception):
 class Courier:
     """A thread with one batch on its way at a time. Each connection gets a new socket, and begins with a greeting."""
 
-    def __init__(self, endpoint: str, outbox: Outbox, keys: Keys, clock: Clock, node: str) -> None:
+    def __init__(
+        self, endpoint: str, outbox: Outbox, keys: Keys, clock: Clock, node: str, inbox: Inbox | None = None
+    ) -> None:
         self._endpoint, self._outbox, self._keys, self._clock = Endpoint.to_connect(endpoint), outbox, keys, clock
         keys.ticket_for("dashboard", self._endpoint)  # a missing key is a mistake to report now
         self.address = self._endpoint.address
@@ -54,7 +57,8 @@ class Courier:
         self.state = "lost" if self.address in outbox.note("dashboards", {}) else "never reached"
         self.trouble: str | None = None
         self.busy_at_s = time.monotonic()
-        self._watched_until_s = 0.0
+        self._watched_until_s = self._fetch_at_s = 0.0
+        self._inbox = inbox
         self._passing: dict[bytes, deque[list[bytes]]] = {
             kind: deque(maxlen=1) for kind in (protocol.STATUS, protocol.PREVIEW)
         }
@@ -120,14 +124,21 @@ class Courier:
         self.state, self.trouble = "connected", None
 
     def _deliver(self) -> None:
-        retried_at_s = -RETRY_NEWER_S
+        retried_at_s, self._fetch_at_s = -RETRY_NEWER_S, 0.0
         while not self._done.is_set():
             if time.monotonic() - retried_at_s >= RETRY_NEWER_S:
                 self._outbox.retry()
                 retried_at_s = time.monotonic()
             self._send_passing()
+            self._fetch()
             if not self._outbox.backlog or not self._deliver_batch():
                 self._listen()
+
+    def _fetch(self) -> None:
+        """One chunk of a bundle is on its way at a time, so records never wait behind more."""
+        if self._inbox and time.monotonic() >= self._fetch_at_s and (wanted := self._inbox.wanted()):
+            self._fetch_at_s = time.monotonic() + ANSWER_S
+            self._send([protocol.FETCH, to_json(self._sender | wanted).encode()])
 
     def _deliver_batch(self) -> bool:
         """False if nothing waits."""
@@ -193,12 +204,17 @@ class Courier:
         if not self._socket.poll(POLL_MS):
             self._check_connection()
             return None
-        kind, body, *_ = self._socket.recv_multipart()
+        kind, body, *parts = self._socket.recv_multipart()
         message = json.loads(body)
         if kind == protocol.REFUSED:
             raise BrokenLinkError(f"it refuses this node: {message['reason']}")
         if kind == protocol.WATCH:
             self._watched_until_s = time.monotonic() + min(float(message["seconds"]), MAX_WATCH_S)
+        if kind == protocol.OFFER and self._inbox:
+            self._inbox.offer(str(message["order"]), str(message["sha256"]), int(message["size"]))
+        if kind == protocol.CHUNK and self._inbox:
+            self._inbox.take(str(message["order"]), int(message["offset"]), parts[0])
+            self._fetch_at_s = 0.0
         return kind, message
 
     def _check_connection(self) -> None:

@@ -11,6 +11,7 @@ from edge.capture.frames import Moment
 from edge.evidence import sharpness_of
 from edge.findings.field import CELLS, DamageField, Peak
 from edge.findings.looks import DAMAGED, Look, box_between, heat_of, patch_around
+from edge.findings.overlay import damage_over
 from engine.tiling import Box
 from engine.verdicts import Tile
 
@@ -40,6 +41,7 @@ class Evidence:
     box: Box
     centre: np.ndarray
     score: float
+    damage_map: list[int]
 
 
 @dataclass(eq=False)
@@ -133,7 +135,9 @@ class Spots:
         if not best or score > best.score or math.dist(best.centre, spot.centre) > MOVED_OFF:
             low, high = ((corner - offset) * look.tile_size for corner in self._field.extent(spot.centre))
             box = look.in_frame(box_between(low, high, look.size))
-            spot.evidence = Evidence(look.moment, pixels.copy(), look.in_frame(crop), box, spot.centre, score)
+            spot.evidence = Evidence(
+                look.moment, pixels.copy(), look.in_frame(crop), box, spot.centre, score, damage_over(look, crop)
+            )
 
     def _confirm(self, spot: Spot, at_s: float) -> list[Spot]:
         reach = 0.5 + 1 / CELLS
@@ -165,7 +169,9 @@ def spots_in_photo(look: Look) -> list[Spot]:
             same[0].looks += 1
             continue
         crop, box = look.tile_around(centre * look.tile_size), look.in_frame(box_between(low, high, look.size))
-        evidence = Evidence(look.moment, look.picture.crop(crop), look.in_frame(crop), box, centre, 0.0)
+        evidence = Evidence(
+            look.moment, look.picture.crop(crop), look.in_frame(crop), box, centre, 0.0, damage_over(look, crop)
+        )
         spots.append(Spot(centre, looks=1, evidence=evidence, verdict=tile))
     return spots
 

@@ -182,6 +182,7 @@ class Survey:
             **verdict_fields(verdict),
             "box": list(evidence.box),
             "crop": list(evidence.crop),
+            "damage_map": evidence.damage_map,
             "looks": spot.looks,
             "views": spot.views,
             **self._origin(evidence.moment),

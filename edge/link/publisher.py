@@ -10,7 +10,7 @@ import zmq
 from edge.link.endpoints import Endpoint
 from edge.link.keys import Keys
 from edge.link.sockets import Door, new_socket
-from edge.messages import DIAGNOSIS, PREVIEW, Message, to_json
+from edge.messages import ALERT, DIAGNOSIS, PREVIEW, Message, to_json
 
 # ZeroMQ shows a reader's progress only after each 500 messages, so this allows for two a second.
 PATIENCE_S = 300.0
@@ -41,6 +41,7 @@ class Publisher:
         place = Endpoint.parse(endpoint)
         self._stop, self._lossless, self._patience_s = stop, lossless, patience_s
         self._subscriptions: Counter[str] = Counter()
+        self._joined: Counter[str] = Counter()
         self._sent = 0
         self.gave_up = self._has_waited = False
         self._context = zmq.Context()
@@ -60,14 +61,21 @@ class Publisher:
         self.endpoint = self._door.address
 
     def subscribers(self, wait_ms: int = 0, topic: str = DIAGNOSIS) -> int:
-        """The subscriptions that match `diagnosis` or `preview`. Call it now and then, or they pile up unread."""
+        """The subscriptions that match the topic. Call it now and then, or they pile up unread."""
         while self._socket.poll(wait_ms):
             event = self._socket.recv()
-            for counted in (DIAGNOSIS, PREVIEW):
+            for counted in (DIAGNOSIS, PREVIEW, ALERT):
                 if event[:1] in (b"\0", b"\1") and counted.encode().startswith(event[1:]):
                     self._subscriptions[counted] += 1 if event[0] else -1
+                    self._joined[counted] += event[0]
             wait_ms = 0
         return self._subscriptions[topic]
+
+    def joined(self, topic: str) -> int:
+        """As `subscribers`, with those that have left again."""
+        self.subscribers()
+        self._door.shut_out_revoked()
+        return self._joined[topic]
 
     def publish(self, topic: str, message: Message, picture: bytes | None = None) -> None:
         self._door.shut_out_revoked()

@@ -104,11 +104,12 @@ def wait_until(holds, what="the condition"):
 
 
 @contextmanager
-def dashboard(state, bind=None):
-    """Gives the process and its endpoint on loopback, once it is receiving."""
-    with started("dashboard", "--state", state, "--bind", bind or "tcp://127.0.0.1:*") as process:
+def dashboard(state, bind=None, *options):
+    """Gives the process and its endpoint on loopback, once it is receiving. The process has the pages' `address`."""
+    with started("dashboard", "--state", state, "--bind", bind or "tcp://127.0.0.1:*", "--port", 0, *options) as process:
         line = next(line for line in process.stderr if line.startswith(("receiving on", "error")))
         assert line.startswith("receiving"), line
+        process.address = process.stdout.readline().split()[-1].rstrip("/")
         yield process, f"tcp://127.0.0.1:{line.split(';')[0].rpartition(':')[2]}"
 
 

@@ -1,0 +1,70 @@
+"""What the map shows. Records are given singly where few enough are in view, and otherwise by square."""
+
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from edge.dashboard.figures.listing import IS_WANTED
+from edge.dashboard.figures.ranking import block_figures
+from edge.dashboard.figures.scope import Figure, Scope
+from edge.dashboard.filing import NO_BLOCK, NO_SQUARE, Bounds, Filing, square_bounds
+
+MOST_FINDINGS, MOST_STRETCHES = 500, 5000
+
+
+@dataclass(frozen=True)
+class Square:
+    square: int
+    bounds: Bounds
+    stretches: int  # of patrols
+    findings: int
+
+
+@dataclass(frozen=True)
+class Spot:
+    id: str
+    lat: float
+    lon: float
+    answer: str
+    kind: str
+
+
+@dataclass(frozen=True)
+class Ground:
+    blocks: dict[int, Figure]  # of patrols, for those that were visited
+    grid: dict[int, tuple[str, Bounds]]  # the name and extent of those that are squares
+    squares: list[Square]
+    findings: list[Spot] | None
+    track: list[tuple[float, float]] | None  # each stretch's latitude and longitude
+
+
+def ground_in(connection: sa.Connection, filing: Filing, scope: Scope, view: Bounds | None) -> Ground:
+    patrols = replace(scope, kind="patrol")
+    sql = "SELECT square, sum({}) FROM tallies WHERE {} GROUP BY 1"
+    covered = patrols.of_all_damage.ask(connection, sql.format("max(raw_stretches, unusable > 0)", patrols.of_tallies))
+    stretches: dict[int, int] = dict(covered.all())
+    found: dict[int, int] = dict(scope.ask(connection, sql.format("findings", scope.of_tallies)).all())
+    squares = [
+        Square(square, bounds, stretches.get(square, 0), found.get(square, 0))
+        for square in sorted((stretches.keys() | found.keys()) - {NO_SQUARE})
+        if _overlap(bounds := square_bounds(square), view or bounds)
+    ]
+    findings = track = None
+    in_view = [square.square for square in squares]
+    if sum(square.findings for square in squares) <= MOST_FINDINGS:
+        near = replace(scope, squares=in_view)
+        sql = (
+            f"SELECT id, lat, lon, coalesce(reviewed, answer), kind FROM {near.records_in('findings', 'findings > 0')}"
+        )
+        findings = [Spot(*row) for row in near.ask(connection, f"{sql} AND {IS_WANTED}").all()]
+    if sum(square.stretches for square in squares) <= MOST_STRETCHES:
+        near = replace(patrols.of_all_damage, squares=in_view)
+        sql = f"SELECT DISTINCT round(lat, 5), round(lon, 5) FROM {near.records_in('coverage')}"
+        track = [(lat, lon) for lat, lon in near.ask(connection, f"{sql} LIMIT {2 * MOST_STRETCHES}").all()]
+    blocks = {block: figure for block, figure in block_figures(connection, filing, patrols).items() if block}
+    grid = {block: (filing.name_of(block) or "", square_bounds(-block)) for block in blocks if block < NO_BLOCK}
+    return Ground(blocks, grid, squares, findings, track)
+
+
+def _overlap(one: Bounds, other: Bounds) -> bool:
+    return one[0] <= other[2] and other[0] <= one[2] and one[1] <= other[3] and other[1] <= one[3]

@@ -1,0 +1,79 @@
+"""Findings one by one."""
+
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from itertools import accumulate
+from typing import Any
+
+import sqlalchemy as sa
+
+from edge.clock import time_at
+from edge.dashboard.answers import IS_DAMAGE
+from edge.dashboard.database import ask
+from edge.dashboard.estate import MissingError
+from edge.dashboard.figures.scope import Scope
+from edge.dashboard.filing import Filing
+
+AS_STORED = ("id", "answer", "confidence", "reviewed", "lat", "lon", "row", "node", "camera", "kind", "model")
+IS_WANTED = f"{IS_DAMAGE} AND :label IN ('', coalesce(reviewed, answer))"
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    time: datetime  # in the estate's zone
+    clock_ok: bool
+    answer: str  # the model's
+    confidence: float | None
+    reviewed: str | None  # a person's
+    lat: float | None
+    lon: float | None
+    block: int | None
+    block_name: str | None
+    row: str | None
+    node: str
+    camera: str
+    kind: str
+    model: str
+    has_photo: bool
+    has_overlay: bool
+
+
+def findings_where(connection: sa.Connection, filing: Filing, scope: Scope, choice: str, **more: Any) -> list[Finding]:
+    """`choice` is a query for their `n`, in the order wanted."""
+    numbers = list(scope.ask(connection, choice, **more).scalars())
+    sql = """SELECT findings.*, damage_map IS NOT NULL AS has_overlay
+        FROM json_each(:numbers) CROSS JOIN findings ON n = value LEFT JOIN pictures ON finding = n ORDER BY key"""
+    return [
+        Finding(
+            **{name: getattr(row, name) for name in AS_STORED},
+            time=time_at(row.time_ms).astimezone(filing.estate.zone),
+            clock_ok=bool(row.clock_ok),
+            block=row.block or None,
+            block_name=filing.name_of(row.block),
+            has_photo=row.picture_bytes > 0,
+            has_overlay=bool(row.has_overlay),
+        )
+        for row in ask(connection, sql, numbers=numbers).all()
+    ]
+
+
+def finding_named(connection: sa.Connection, filing: Filing, id: str) -> Finding:
+    if not (found := findings_where(connection, filing, Scope(), "SELECT n FROM findings WHERE id = :id", id=id)):
+        raise MissingError("there is no such finding")
+    return found[0]
+
+
+def newest_findings(
+    connection: sa.Connection, filing: Filing, scope: Scope, limit: int, skip: int = 0
+) -> list[Finding]:
+    """Those that are damage once reviews are counted. Only the days that can hold the newest are read."""
+    sql = f"SELECT day, sum(findings) FROM tallies WHERE {scope.of_tallies} AND findings > 0 GROUP BY 1"
+    days = sorted(scope.ask(connection, sql).all(), reverse=True)
+    for (day, _), count in zip(days, accumulate(count for _, count in days), strict=True):
+        if count >= limit + skip:
+            scope = replace(scope, since=date.fromordinal(day))
+            break
+    choice = f"""SELECT n FROM {scope.records_in("findings", "findings > 0")} AND {IS_WANTED}
+        ORDER BY day DESC, time_ms DESC, n DESC LIMIT :limit OFFSET :skip"""
+    return findings_where(connection, filing, scope, choice, limit=limit, skip=skip)

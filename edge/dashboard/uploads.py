@@ -1,0 +1,103 @@
+"""A photo from a phone, diagnosed here and stored as a node would have sent it."""
+
+import hashlib
+import io
+import threading
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from pathlib import Path
+
+from edge.capture.frames import Moment
+from edge.clock import Clock, now_ms, time_at
+from edge.dashboard.arrivals import add_records
+from edge.dashboard.database import ask
+from edge.dashboard.estate import tidy
+from edge.dashboard.figures.listing import Finding, finding_named
+from edge.dashboard.records import KINDS
+from edge.dashboard.rollout import bundle_path, held_bundle
+from edge.dashboard.store import Store
+from edge.evidence import EVIDENCE_PX, jpeg_of
+from edge.findings.looks import Look
+from edge.findings.survey import Survey
+from edge.messages import COVERAGE, Composer, to_json, verdict_fields
+from edge.position.fixes import from_geotag
+from engine.diagnoser import Diagnoser
+from engine.pictures import decode_picture
+from engine.verdicts import HEALTHY
+
+MAX_PHOTO_BYTES = 64 << 20
+NODE, CAMERA = "upload", "phone"
+
+
+@dataclass(frozen=True)
+class Upload:
+    status: str
+    label: str | None
+    confidence: float | None
+    model: str
+    time: datetime
+    lat: float | None
+    lon: float | None
+    block_name: str | None
+    node: str  # with `run` and `day`, what assigns it to a block
+    run: str
+    day: date
+    finding: Finding | None  # a healthy photo's is its sample, which can be reviewed
+
+
+class Uploads:
+    """One photo at a time, since each may fill much memory. The model is loaded at the first."""
+
+    def __init__(self, store: Store, model: Path | None) -> None:
+        self._store, self._own_model, self._lock = store, model, threading.Lock()
+        self._diagnoser: Diagnoser | None = None
+        self._loaded = model
+
+    def take(self, content: bytes, name: str, sha256: str | None) -> Upload:
+        """With the dashboard's own model, or the bundle with that checksum. The same photo again is stored once."""
+        name, digest = tidy(name)[:255] or "photo", hashlib.sha256(content).hexdigest()[:32]
+        model = bundle_path(self._store.folder, held_bundle(self._store, sha256).sha256) if sha256 else self._own_model
+        with self._lock:
+            diagnoser = self._opened(model)
+            picture = decode_picture(io.BytesIO(content), name, diagnoser.bundle.preprocessing.min_side)
+            diagnosis, maps = diagnoser.examine(diagnoser.prepare(picture, 1))
+        taken, position = picture.taken or time_at(now_ms()), from_geotag(picture.geotag or {})
+        moment = Moment(name, 0, taken, position=position, recording=f"upload-{digest}")
+        composer, arrivals = Composer(diagnoser.bundle.id, NODE, CAMERA), []
+        composer.run = digest
+        for record in Survey("upload", composer.model, Clock()).see_photo(
+            Look(moment, picture, (0, 0), diagnosis.tiles, maps)
+        ):
+            if record.topic == COVERAGE and diagnosis.status == HEALTHY:
+                record = replace(record, picture=jpeg_of(picture.pixels, EVIDENCE_PX))
+            read = KINDS[record.topic.encode()].model_validate_json(to_json(composer.record(record)))
+            arrivals.append((read, record.picture or b""))
+        with self._store.writing() as connection:
+            filing = self._store.filing
+            add_records(connection, filing, arrivals)
+            sql = "SELECT time_ms, day, block, lat, lon FROM coverage WHERE id = :id"
+            stored = ask(connection, sql, id=arrivals[-1][0].id).one()
+            finding = finding_named(connection, filing, arrivals[0][0].id) if arrivals[0][1] else None
+        return Upload(
+            **verdict_fields(diagnosis),
+            model=composer.model,
+            time=time_at(stored.time_ms).astimezone(filing.estate.zone),
+            lat=stored.lat,
+            lon=stored.lon,
+            block_name=filing.name_of(stored.block),
+            node=NODE,
+            run=digest,
+            day=date.fromordinal(stored.day),
+            finding=finding,
+        )
+
+    def close(self) -> None:
+        if self._diagnoser:
+            self._diagnoser.close()
+        self._diagnoser = None
+
+    def _opened(self, model: Path | None) -> Diagnoser:
+        if not self._diagnoser or model != self._loaded:
+            self.close()
+            self._diagnoser, self._loaded = Diagnoser(model, "cpu"), model
+        return self._diagnoser

@@ -1,0 +1,83 @@
+"""What the routes work with, and the parameters that several of them take."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Query, Request
+
+from edge.dashboard.background import Background
+from edge.dashboard.estate import Day, Number
+from edge.dashboard.figures.ranking import period_ending
+from edge.dashboard.figures.scope import Kind, Scope
+from edge.dashboard.login import Login
+from edge.dashboard.receiver import Receiver
+from edge.dashboard.store import Store
+from edge.dashboard.uploads import Uploads
+
+MAX_JSON_BYTES = 1 << 20
+
+Label = Annotated[str, Query(max_length=255, description="A disease, or `unknown`. Empty for all damage.")]
+
+
+@dataclass(frozen=True)
+class Board:
+    store: Store
+    receiver: Receiver
+    uploads: Uploads
+    background: Background | None
+    login: Login | None  # None on loopback
+    banner: str | None
+
+
+async def _board(request: Request) -> Board:
+    return request.app.state.board
+
+
+async def _store(request: Request) -> Store:
+    return request.app.state.board.store
+
+
+TheBoard = Annotated[Board, Depends(_board)]
+TheStore = Annotated[Store, Depends(_store)]
+
+
+async def _period(store: TheStore, until: Day | None = None, label: Label = "", kind: Kind = "patrol") -> Scope:
+    return period_ending(store.filing, until, kind, label)
+
+
+async def _span(
+    store: TheStore,
+    since: Day | None = None,
+    until: Day | None = None,
+    label: Label = "",
+    kind: Kind | None = None,
+    node: str | None = None,
+    block: Number | None = None,
+) -> Scope:
+    until = until or max(store.estate.today(), since or store.estate.today())
+    return Scope(since or until - timedelta(days=store.estate.period_days - 1), until, label, kind, node, block)
+
+
+Period = Annotated[Scope, Depends(_period)]  # as long as the estate's, for the block table
+Span = Annotated[Scope, Depends(_span)]  # any days
+
+
+def too_large(most_bytes: int) -> HTTPException:
+    return HTTPException(413, f"larger than the limit of {most_bytes >> 20} MiB")
+
+
+def file_of(most_bytes: int) -> Callable[[Request], Awaitable[bytes]]:
+    """The body is the file itself. The guard has seen to it that its length is declared."""
+
+    async def read(request: Request) -> bytes:
+        if int(request.headers.get("content-length", 0)) > most_bytes:
+            raise too_large(most_bytes)
+        if request.headers.get("content-type", "").startswith("multipart/"):
+            raise HTTPException(415, "send the file itself as the body, and not a form; with curl, use --data-binary")
+        if not (content := await request.body()):
+            raise HTTPException(400, "the file is empty")
+        return content
+
+    return read

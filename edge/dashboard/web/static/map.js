@@ -1,0 +1,148 @@
+// Leaflet takes a string for HTML, so everything that it shows is handed to it as an element.
+import { call, link, make, toast, words } from "./api.js";
+import { live } from "./live.js";
+
+const CLUSTER_PX = 64;
+const PIN_PX = 26;
+const WORST_SHADE = 0.25;
+const MOST_ZOOM = 22;
+
+const setup = JSON.parse(document.getElementById("map").dataset.setup);
+const asked = new URLSearchParams(location.search);
+const filters = Object.fromEntries(["since", "until", "label", "node"].map((name) => [name, asked.get(name)]));
+const map = L.map("map", { preferCanvas: true, maxZoom: MOST_ZOOM, zoomSnap: 0.25, attributionControl: false });
+const [shapes, marks] = [L.layerGroup().addTo(map), L.layerGroup().addTo(map)];
+const boundsOf = ([west, south, east, north]) => L.latLngBounds([south, west], [north, east]);
+const percent = (share) => `${(100 * share).toFixed(1)}%`;
+let [outlines, drawn, turn] = [[], "", 0];
+
+L.control.scale({ imperial: false }).addTo(map);
+if (setup.background) {
+  const { min_zoom, max_zoom, attribution } = setup.background;
+  L.tileLayer("/api/background/{z}/{x}/{y}", { minZoom: Math.max(min_zoom - 3, 0), minNativeZoom: min_zoom, maxNativeZoom: max_zoom, maxZoom: MOST_ZOOM }).addTo(map);
+  const credit = new DOMParser().parseFromString(attribution, "text/html").body.textContent;
+  if (credit) L.control.attribution({ prefix: make("span", {}, credit).innerHTML }).addTo(map);
+}
+
+// On the map itself, so that it outlives a redraw.
+function pop(place, ...children) {
+  L.popup({ minWidth: 230 }).setLatLng(place).setContent(make("div", { className: "popup" }, ...children)).openOn(map);
+}
+
+function blocksOf(ground) {
+  const squares = Object.entries(ground.grid).map(([id, [name, bounds]]) => ({ id, name, layer: L.rectangle(boundsOf(bounds)) }));
+  return [...squares, ...outlines.map((one) => ({ id: one.id, name: one.properties.name, layer: L.GeoJSON.geometryToLayer(one) }))];
+}
+
+function drawBlock({ id, name, layer }, figure) {
+  const share = figure?.seen === "seen" && figure.reviewed;
+  const heat = Math.min(share.incidence / WORST_SHADE, 1);
+  const shade = share ? `rgb(${[255 - 29 * heat, 246 - 134 * heat, 221 - 163 * heat].map(Math.round)})` : "#e9ebe7";
+  const verdict = share ? percent(share.incidence) : (figure?.seen ?? "unvisited");
+  layer.setStyle({ color: "#434d41", weight: 1.5, dashArray: share ? null : "5 4", fillColor: shade, fillOpacity: setup.background ? 0.45 : 1 });
+  layer.addTo(shapes).on("click", ({ latlng }) => {
+    const { damaged, views, low, high } = figure?.reviewed ?? {};
+    const count = views && make("p", {}, `${damaged} of ${views} views (${percent(low)} to ${percent(high)})`);
+    const trend = make("a", { href: link("/trends", { block: id, label: filters.label }) }, "Trend");
+    pop(latlng, make("b", {}, `${name}: ${verdict}`), count, make("p", {}, trend));
+  });
+  const bounds = layer.getBounds();
+  const [corner, opposite] = [bounds.getNorthWest(), bounds.getSouthEast()].map((one) => map.latLngToLayerPoint(one));
+  const size = opposite.subtract(corner);
+  if (size.x < 62 || size.y < 40 || !bounds.intersects(map.getBounds())) return;
+  const isNamed = id > 0 && size.x > 6.5 * Math.min(name.length, 24);
+  const html = make("span", {}, isNamed && `${name.slice(0, 24)} `, verdict);
+  const icon = L.divIcon({ html, className: "block-name", iconSize: [size.x, 18], iconAnchor: [size.x / 2, Math.max(size.y * 0.42, 18)] });
+  L.marker(layer.getCenter(), { icon, interactive: false, keyboard: false, zIndexOffset: 1000 }).addTo(marks);
+}
+
+function drawCoverage({ track, squares }) {
+  const plain = { stroke: false, fillColor: "#17549c", interactive: false };
+  for (const place of track ?? []) L.circleMarker(place, { ...plain, radius: 2.5, fillOpacity: 0.8 }).addTo(shapes);
+  for (const { bounds, stretches } of track ? [] : squares) {
+    if (stretches) L.circleMarker(boundsOf(bounds).getCenter(), { ...plain, radius: 2, fillOpacity: 0.6 }).addTo(shapes);
+  }
+}
+
+// The heaviest first, and each takes in what lies within reach of it.
+function clustered(points, reachPx) {
+  const clusters = [];
+  for (const point of points.sort((one, other) => other.count - one.count)) {
+    const at = map.project(point.place);
+    const near = clusters.find((cluster) => cluster.at.distanceTo(at) < reachPx);
+    if (near) near.points.push(point);
+    else clusters.push({ at, points: [point] });
+  }
+  return clusters.map((cluster) => cluster.points);
+}
+
+async function showPhotos(points, count) {
+  const findings = points[0].id
+    ? await Promise.all(points.slice(0, 4).map(({ id }) => call("GET", `/api/findings/${id}`)))
+    : await call("GET", link("/api/findings", { ...filters, square: points.slice(0, 200).map((one) => one.square), limit: 4 }));
+  const photos = findings.map((one) => {
+    const photo = one.has_photo && make("img", { src: `/api/findings/${one.id}/photo.jpg`, alt: "" });
+    return make("a", { href: link("/review", { id: one.id }) }, photo, words(one.reviewed ?? one.answer));
+  });
+  const [{ block_name, row, node, time, reviewed }] = findings;
+  const about = [block_name, row && `row ${row}`, node, time.slice(0, 16).replace("T", " "), reviewed && "reviewed"];
+  const zoom = () => map.closePopup().setView(points[0].place, map.getZoom() + 2);
+  const more = count > 1 && map.getZoom() < MOST_ZOOM && make("p", {}, make("button", { onclick: zoom }, "Zoom in"));
+  const heading = make("b", {}, count > 1 ? `${count.toLocaleString("en")} findings` : about.filter(Boolean).join(" · "));
+  pop(points[0].place, heading, make("div", { className: "photos" }, ...photos), more);
+}
+
+function drawFindings({ findings, squares }) {
+  const points = findings
+    ? findings.map((one) => ({ ...one, place: L.latLng(one.lat, one.lon), count: 1 }))
+    : squares.filter((one) => one.findings).map((one) => ({ square: one.square, place: boundsOf(one.bounds).getCenter(), count: one.findings }));
+  for (const group of clustered(points, findings ? PIN_PX : CLUSTER_PX)) {
+    const [{ place, answer, kind }] = group;
+    const count = group.reduce((sum, point) => sum + point.count, 0);
+    const isOne = answer && count === 1;
+    const look = isOne ? `${answer === "unknown" ? "unknown" : ""} ${kind === "patrol" ? "" : "apart"}` : "cluster";
+    const text = isOne ? answer === "unknown" && "?" : new Intl.NumberFormat("en", { notation: "compact" }).format(count);
+    const icon = L.divIcon({ html: make("i", { className: `pin ${look}` }, text), className: "target", iconSize: [36, 36] });
+    const marker = L.marker(place, { icon, title: isOne ? words(answer) : `${count} findings` });
+    marker.addTo(marks).on("click", () => showPhotos(group, count).catch(toast));
+  }
+}
+
+async function draw() {
+  const [own, view] = [++turn, map.getBounds().pad(0.1).toBBoxString()];
+  const ground = await call("GET", link("/api/map", { ...filters, view }));
+  const state = JSON.stringify([ground, view]);
+  if (own !== turn || state === drawn) return;
+  drawn = state;
+  shapes.clearLayers();
+  marks.clearLayers();
+  for (const block of blocksOf(ground)) drawBlock(block, ground.blocks[block.id]);
+  drawCoverage(ground);
+  drawFindings(ground);
+}
+
+// Until there is something to show. A change of filter keeps the view.
+let starting = null;
+async function start() {
+  outlines = (await call("GET", "/api/outlines")).features.filter((one) => one.geometry);
+  const squares = outlines.length ? [] : (await call("GET", link("/api/map", filters))).squares;
+  const parts = [...outlines.map((one) => L.geoJSON(one).getBounds()), ...squares.map((one) => boundsOf(one.bounds))];
+  document.getElementById("nothing").hidden = parts.length > 0;
+  if (!parts.length) return false;
+  const kept = document.referrer.startsWith(`${location.origin}/map`) && JSON.parse(sessionStorage.getItem("view"));
+  if (kept && !setup.start) map.setView(kept.centre, kept.zoom);
+  else map.fitBounds(setup.start ? boundsOf(setup.start) : parts.reduce((all, one) => all.extend(one)), { padding: [14, 14] });
+  map.on("moveend", () => {
+    sessionStorage.setItem("view", JSON.stringify({ centre: map.getCenter(), zoom: map.getZoom() }));
+    draw().catch(toast);
+  });
+  return true;
+}
+
+async function update() {
+  if (await (starting ??= start().catch(toast))) await draw();
+  else starting = null;
+}
+
+live.listeners.push(update);
+update().catch(toast);
