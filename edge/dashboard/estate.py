@@ -46,13 +46,13 @@ def _zone(text: str) -> str:
     return name
 
 
-Name = Annotated[str, Field(max_length=1000), AfterValidator(_name)]
+Name = Annotated[str, AfterValidator(_name)]
 Day = Annotated[date, Field(ge=date(1970, 1, 1), le=date(2999, 12, 31))]
 Number = Annotated[int, Field(ge=-(1 << 53), le=1 << 53)]  # what SQLite and a browser both hold
 
 
 class Form(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_max_length=1000)
 
 
 class Estate(Form):

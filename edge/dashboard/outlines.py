@@ -53,9 +53,9 @@ def read_outlines(content: bytes, name_field: str | None = None, crs: str | None
         if sum(shapely.get_num_coordinates([feature.geometry for feature in features]).tolist()) > MAX_CORNERS:
             raise RequestError(f"it has more than the limit of {MAX_CORNERS:,} corners; simplify the outlines")
         areas = [one._replace(geometry=area) for one in features if (area := _area_of(one.geometry))]
-    except UnicodeDecodeError:
-        raise RequestError("its text is not UTF-8, and it declares nothing else; save it as UTF-8") from None
     except DAMAGE as error:
+        if isinstance(error, UnicodeDecodeError) or "Could not decode" in str(error):  # pyshp has no class for it
+            raise RequestError("its text is not in the encoding that it declares; save it as UTF-8") from None
         raise RequestError(f"it is damaged, or not GeoJSON, KML or a zipped shapefile ({str(error)[:200]})") from None
     if not areas:
         raise RequestError("it holds no polygons; export the blocks' outlines, not their points or paths")

@@ -82,8 +82,10 @@ def undo(store: Store, number: int) -> int:
 
 
 def known_diseases(connection: sa.Connection) -> list[str]:
-    in_bundles = ask(connection, "SELECT value FROM bundles, json_each(labels)").scalars()
-    return sorted({*labels_seen(connection), *in_bundles} - {UNKNOWN, *NOT_DAMAGE}, key=plain_name)
+    """Those seen on the estate, and then those that only a bundle knows."""
+    in_bundles = ask(connection, "SELECT value FROM bundles, json_each(labels) ORDER BY 1").scalars()
+    names = dict.fromkeys([*sorted(labels_seen(connection), key=plain_name), *in_bundles])
+    return [name for name in names if name not in (UNKNOWN, *NOT_DAMAGE)]
 
 
 def review_queue(connection: sa.Connection, filing: Filing, scope: Scope, pile: Pile, limit: int) -> Queue:

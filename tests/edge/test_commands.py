@@ -1,9 +1,13 @@
 import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
+from contextlib import contextmanager
+from itertools import takewhile
 
-from tests.support.processes import assert_one_line_error, edge, json_lines
+from tests.support.processes import assert_one_line_error, client_of, edge, json_lines, started, wait_until
 
 
 def test_help_imports_nothing_slow():
@@ -39,16 +43,29 @@ def test_diagnose_can_tile_a_photo(photos):
     assert len(message["tiles"]) == 6
 
 
-def test_the_demo_says_that_its_clip_is_drawn():
-    done = edge("demo")
-    assert done.returncode == 0
-    assert "drawn by the program" in done.stdout
-    assert done.stdout.count("drawn-canopy.avi #") == 40
+@contextmanager
+def demo(*options):
+    """Gives what it printed up to the pages' address, and their client. It has to end cleanly at Ctrl-C."""
+    with started("demo", *options) as process:
+        lines = [process.stdout.readline(), process.stdout.readline()]
+        with client_of(re.search(r"http://127.0.0.1:\d+", lines[1])[0]) as pages:
+            yield lines[0], pages, process
+        process.send_signal(signal.SIGINT)
+        assert process.wait(10) == 0
 
 
-def test_the_demo_takes_real_input(photos):
-    done = edge("demo", "--camera", photos)
-    assert (done.returncode, done.stdout.count("IMG_"), "drawn" in done.stdout) == (0, 5, False)
+def test_the_demo_patrols_blocks_that_it_says_are_made_up():
+    with demo() as (banner, pages, _):
+        assert all(words in banner and words in pages.get("/").text for words in ("made up", "drawn by the program"))
+        wait_until(lambda: pages.get("/api/blocks").json()["blocks"][0]["now"]["seen"] != "unvisited")
+        assert pages.get("/api/blocks").json()["blocks"][0]["name"] == "Made-up A"
+
+
+def test_the_demo_takes_real_input_and_goes_on_serving(photos):
+    with demo("--camera", photos) as (banner, pages, process):
+        printed = "".join(takewhile(lambda line: "The dashboard is at" not in line, process.stdout))
+        assert (printed.count(".jpg #"), "5 diagnosed" in printed, "drawn" in banner) == (5, True, False)
+        assert pages.get("/api/export/coverage.csv").text.count("Made-up A") == 5
 
 
 def test_an_unknown_command_gets_one_line():

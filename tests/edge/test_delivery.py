@@ -96,7 +96,7 @@ def test_better_evidence_replaces_worse_in_any_order_but_only_from_its_own_node(
     with receiving(office) as receiver:
         for parcel in (revisions[0], revisions[2], revisions[1], finding(id="a", revision=9, node="rover-2")):
             deliver(tmp_path / "node", receiver, [parcel])
-    assert ask(office, "SELECT looks, jpeg FROM findings JOIN pictures ON id = record_id") == [(2, JPEG + b"\2")]
+    assert ask(office, "SELECT looks, jpeg FROM findings JOIN pictures ON n = finding") == [(2, JPEG + b"\2")]
 
 
 def test_bad_records_are_set_aside_and_newer_ones_wait_without_blocking_the_rest(tmp_path, office):

@@ -11,6 +11,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx2
 import zmq
 
 EDGE = Path(sys.executable).with_name("edge")
@@ -106,11 +107,17 @@ def wait_until(holds, what="the condition"):
 @contextmanager
 def dashboard(state, bind=None, *options):
     """Gives the process and its endpoint on loopback, once it is receiving. The process has the pages' `address`."""
-    with started("dashboard", "--state", state, "--bind", bind or "tcp://127.0.0.1:*", "--port", 0, *options) as process:
+    with started(
+        "dashboard", "--state", state, "--bind", bind or "tcp://127.0.0.1:*", "--port", 0, *options
+    ) as process:
         line = next(line for line in process.stderr if line.startswith(("receiving on", "error")))
         assert line.startswith("receiving"), line
         process.address = process.stdout.readline().split()[-1].rstrip("/")
         yield process, f"tcp://127.0.0.1:{line.split(';')[0].rpartition(':')[2]}"
+
+
+def client_of(address, **options):
+    return httpx2.Client(base_url=address, timeout=DEADLINE_S, trust_env=False, **options)
 
 
 def exported(state, table="findings"):

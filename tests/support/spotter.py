@@ -10,12 +10,14 @@ from onnx import TensorProto, helper, numpy_helper
 from engine.bundle import Bundle
 from engine.drawing import draw_canopy
 from engine.preprocessing import Preprocessing
+from engine.reference import record_reference
+from engine.runners.cpu import CpuRunner
 from engine.verdicts import Calibration
 
 LABEL = "red_spot"
 
 
-def write_spotter(path):
+def write_spotter(path, label=LABEL):
     def constant(name, values, *shape):
         return numpy_helper.from_array(np.array(values, np.float32).reshape(shape), name)
 
@@ -44,8 +46,10 @@ def write_spotter(path):
     ]
     graph = helper.make_graph(steps, "spotter", [image], outputs, constants)
     network = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
-    parts = {"labels": ("healthy", LABEL), "calibration": Calibration(), "preprocessing": Preprocessing(size=112)}
-    replace(Bundle.load(), network=network, int8_ranges={}, **parts).save(path)
+    parts = {"labels": ("healthy", label), "calibration": Calibration(), "preprocessing": Preprocessing(size=112)}
+    with CpuRunner(network) as runner:
+        reference = record_reference(runner, parts["preprocessing"])
+    replace(Bundle.load(), network=network, reference=reference, int8_ranges={}, **parts).save(path)
     return path
 
 

@@ -9,7 +9,7 @@ from edge.dashboard.figures.ranking import block_figures
 from edge.dashboard.figures.scope import Figure, Scope
 from edge.dashboard.filing import NO_BLOCK, NO_SQUARE, Bounds, Filing, square_bounds
 
-MOST_FINDINGS, MOST_STRETCHES = 500, 5000
+MOST_FINDINGS, MOST_STRETCHES = 2000, 5000
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The walk list: the worst blocks, with findings to look at in each."""
 
+import math
 from dataclasses import dataclass, replace
 from datetime import date
 from xml.etree import ElementTree
@@ -13,7 +14,7 @@ from edge.dashboard.figures.ranking import BlockRow, Order, rank_blocks
 from edge.dashboard.figures.scope import Scope
 from edge.dashboard.filing import Filing
 
-FINDINGS_A_STOP = 6
+FINDINGS_A_STOP, CHOSEN_AMONG = 6, 100
 GPX = "http://www.topografix.com/GPX/1/1"
 
 
@@ -40,11 +41,25 @@ def walk_list(connection: sa.Connection, filing: Filing, scope: Scope, order: Or
     for row in rank_blocks(connection, filing, scope, order).blocks:
         if len(stops) < most and (row.now.findings or (row.now.reviewed and row.now.reviewed.damaged)):
             inside = outline.representative_point() if (outline := filing.outline_of(row.block)) else None
-            findings = newest_findings(connection, filing, replace(scope, block=row.block), FINDINGS_A_STOP)
+            findings = _spread_out(newest_findings(connection, filing, replace(scope, block=row.block), CHOSEN_AMONG))
             stops.append(Stop(row, inside and inside.y, inside and inside.x, findings))
         elif row.now.seen != "seen":
             unseen.append(row.name)
     return Walk(scope.since, scope.until, scope.label, stops, unseen)
+
+
+def _spread_out(findings: list[Finding]) -> list[Finding]:
+    """The newest, and then each time the one that is furthest from those chosen. In the order that they were passed."""
+
+    def apart(one: Finding, other: Finding) -> float:
+        return math.dist((one.lat or 0, one.lon or 0), (other.lat or 0, other.lon or 0))
+
+    chosen: list[Finding] = []
+    gaps = dict.fromkeys([one for one in findings if one.has_photo] or findings, math.inf)
+    while gaps and len(chosen) < FINDINGS_A_STOP:
+        chosen.append(max(gaps, key=gaps.__getitem__))
+        gaps = {one: min(gap, apart(one, chosen[-1])) for one, gap in gaps.items() if one is not chosen[-1]}
+    return sorted(chosen, key=lambda one: one.time)
 
 
 def as_gpx(walk: Walk) -> bytes:

@@ -2,8 +2,9 @@
 import { call, link, make, toast, words } from "./api.js";
 import { live } from "./live.js";
 
-const CLUSTER_PX = 64;
-const PIN_PX = 26;
+const CLUSTER_PX = 56;
+const PIN_PX = 34;
+const LETTER_PX = 8.5;
 const WORST_SHADE = 0.25;
 const MOST_ZOOM = 22;
 
@@ -49,11 +50,12 @@ function drawBlock({ id, name, layer }, figure) {
   const bounds = layer.getBounds();
   const [corner, opposite] = [bounds.getNorthWest(), bounds.getSouthEast()].map((one) => map.latLngToLayerPoint(one));
   const size = opposite.subtract(corner);
-  if (size.x < 62 || size.y < 40 || !bounds.intersects(map.getBounds())) return;
-  const isNamed = id > 0 && size.x > 6.5 * Math.min(name.length, 24);
-  const html = make("span", {}, isNamed && `${name.slice(0, 24)} `, verdict);
-  const icon = L.divIcon({ html, className: "block-name", iconSize: [size.x, 18], iconAnchor: [size.x / 2, Math.max(size.y * 0.42, 18)] });
-  L.marker(layer.getCenter(), { icon, interactive: false, keyboard: false, zIndexOffset: 1000 }).addTo(marks);
+  const fits = (text) => LETTER_PX * text.length < size.x;
+  const text = [id > 0 && `${name} ${verdict}`, verdict].find((one) => one && fits(one));
+  if (!text || size.y < 30 || !bounds.intersects(map.getBounds())) return;
+  const html = make("span", {}, text);
+  const icon = L.divIcon({ html, className: "block-name", iconSize: [size.x, 18], iconAnchor: [size.x / 2, size.y * 0.42] });
+  L.marker(layer.getCenter(), { icon, interactive: false, keyboard: false, zIndexOffset: -1000 }).addTo(marks);
 }
 
 function drawCoverage({ track, squares }) {
@@ -96,7 +98,7 @@ function drawFindings({ findings, squares }) {
   const points = findings
     ? findings.map((one) => ({ ...one, place: L.latLng(one.lat, one.lon), count: 1 }))
     : squares.filter((one) => one.findings).map((one) => ({ square: one.square, place: boundsOf(one.bounds).getCenter(), count: one.findings }));
-  for (const group of clustered(points, findings ? PIN_PX : CLUSTER_PX)) {
+  for (const group of clustered(points, findings && findings.length < 200 ? PIN_PX : CLUSTER_PX)) {
     const [{ place, answer, kind }] = group;
     const count = group.reduce((sum, point) => sum + point.count, 0);
     const isOne = answer && count === 1;

@@ -20,7 +20,7 @@ function describe(upload, name) {
   const { status, label, confidence, finding, model, time } = upload;
   return [
     finding && make("a", { href: link("/review", { id: finding.id }) }, make("img", { src: `/api/findings/${finding.id}/photo.jpg`, alt: "Review this photo" })),
-    make("h2", {}, words(label ?? status), confidence !== null && `, ${Math.round(100 * confidence)}% sure`),
+    make("h2", {}, words(label ?? status), confidence !== null && `, ${Math.min(Math.round(100 * confidence), 99)}% ${status === "unknown" ? "likely" : "sure"}`),
     MEANINGS[status] && make("p", {}, MEANINGS[status]),
     ...(finding ? placeOf(upload) : []),
     make("small", {}, `${name} · ${time.slice(0, 16).replace("T", " ")} · model ${model}`),

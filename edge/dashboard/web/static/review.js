@@ -1,5 +1,5 @@
 // A verdict is for the ticked photos, or else for the large one. New photos join at the end, so that none slips under a key.
-import { call, toast, words } from "./api.js";
+import { call, make, toast, words } from "./api.js";
 import { live } from "./live.js";
 
 const DECK_SIZE = 25;
@@ -59,6 +59,17 @@ function fitOverlay(photo) {
   if (overlay && longest) overlay.style.scale = `${photo.naturalWidth / longest} ${photo.naturalHeight / longest}`;
 }
 
+// A disease that is new joins at the end too, so that no key changes its meaning.
+function offerDiseases(buttons) {
+  const offered = document.getElementById("diseases");
+  for (const button of buttons) {
+    if (![...offered.children].some((one) => one.dataset.answer === button.dataset.answer)) offered.append(document.importNode(button, true));
+  }
+  for (const [index, button] of [...offered.children].slice(0, 9).entries()) {
+    if (!button.dataset.key) button.append(make("kbd", {}, (button.dataset.key = `${index + 1}`)));
+  }
+}
+
 const actions = {
   undo,
   new: () => deck.children.length && naming.showModal(),
@@ -97,6 +108,7 @@ addEventListener("keydown", (event) => {
 });
 
 live.listeners.push((fresh) => {
+  offerDiseases(fresh.querySelectorAll("#diseases button"));
   for (const card of fresh.querySelectorAll("#deck li")) {
     if (deck.children.length >= DECK_SIZE || dealt.has(card.dataset.finding)) continue;
     dealt.add(card.dataset.finding);
@@ -104,4 +116,5 @@ live.listeners.push((fresh) => {
   }
 });
 deck.querySelectorAll("img:first-child").forEach(fitOverlay);
+offerDiseases([]);
 show();
