@@ -25,7 +25,8 @@ test: lint system-parts
 JETPACK_TESTS = tests/engine/test_diagnoser.py tests/engine/test_pictures.py tests/engine/test_quality.py \
 	tests/engine/test_resize.py tests/engine/test_visushrink.py tests/engine/runners/test_every_runner.py \
 	tests/edge/test_capture.py tests/edge/test_delivery.py tests/edge/test_findings.py tests/edge/test_position.py \
-	tests/edge/test_settings.py tests/edge/test_patrol.py::test_a_robot_directs_a_node_that_reports_to_systemd_and_prometheus \
+	tests/edge/test_settings.py tests/edge/dashboard/test_outlines.py tests/edge/dashboard/test_review.py \
+	tests/edge/test_patrol.py::test_a_robot_directs_a_node_that_reports_to_systemd_and_prometheus \
 	tests/test_installed.py::test_the_base_install_has_wheels_for_a_jetson
 test-jetpack: .venv-jetpack/jetpack.stamp system-parts
 	.venv-jetpack/bin/python -c "import cv2, numpy; assert (numpy.__version__[0], cv2.__version__[0]) == ('1', '4')"

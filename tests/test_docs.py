@@ -30,5 +30,5 @@ def test_the_python_example_runs(photos, tmp_path):
 def test_links_lead_somewhere():
     for page in PAGES:
         for target, heading in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
-            headings = re.findall(r"(?m)^#+ (.*)", (page.parent / target).read_text())
+            headings = re.findall(r"(?m)^#+ (.*)", (page.parent / target).read_text(errors="replace"))
             assert heading in ["", *(found.lower().replace(" ", "-") for found in headings)], (page, target)
