@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from edge.cli.adapt import adapt
 from edge.cli.build import build
 from edge.cli.calibrate import calibrate
 from edge.cli.dashboard import dashboard, export
@@ -40,6 +41,7 @@ for command in (run, watch, diagnose, demo, dashboard, export, doctor, train, pr
     app.command()(command)
 for office_command in (backup, password, send):
     app.command()(office_command)
+app.command()(adapt)
 app.add_typer(calibrate)
 app.add_typer(pair)
 
