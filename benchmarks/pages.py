@@ -24,7 +24,7 @@ import numpy as np
 import zmq
 
 from benchmarks.drills import Heard, node, spotted_row
-from benchmarks.season import Season
+from benchmarks.season import Season, photos
 from edge.dashboard.records import Finding
 from edge.delivery import protocol
 from tests.support.browser import chromium, watched_page
@@ -45,11 +45,11 @@ STOPWATCH = """() => {
 
 
 def _sent_today(season: Season, number: int) -> Iterator[list[bytes]]:
-    rng = random.Random()  # new ids, also in a state folder that is used again
+    rng, photo = random.Random(), JPEG + os.urandom(PHOTO_BYTES)  # new ids, also in a season that is used again
     for visit in count():
         for record, picture in season.visit(rng, season.days - 1, number, number + 20 * (visit % 10), 70):
             topic = b"finding" if isinstance(record, Finding) else b"coverage"
-            yield [topic, record.model_dump_json().encode(), picture and JPEG + rng.randbytes(PHOTO_BYTES)]
+            yield [topic, record.model_dump_json().encode(), picture and photo]
 
 
 def _feed(season: Season, endpoint: str, stop: threading.Event) -> float:
@@ -109,6 +109,8 @@ def season_figures(season: Season, state: Path, rounds: int = 40) -> None:
         ThreadPoolExecutor() as pool,
     ):
         client.put("/api/thresholds", json={"percent": 12, "min_count": 20}).raise_for_status()
+        for is_spotted in (False, True):  # drawn now, and not in the time that is measured
+            photos(season.photo_px, is_spotted)
         rate = pool.submit(_feed, season, endpoint, stop)
         try:
             for _ in range(rounds):

@@ -1,5 +1,6 @@
 """A made-up estate and its season, stored through the code that stores what nodes send. Photos are drawn."""
 
+import gc
 import math
 import random
 import uuid
@@ -112,10 +113,12 @@ class Season:
             store.set_estate(Estate(name="Made-up estate", time_zone=ZONE))
             import_outlines(store, self.outlines(), replaces=True)
             records = self.records()
-            with store.writing() as connection:
-                connection.exec_driver_sql("PRAGMA cache_size = -1000000")
-                while batch := list(islice(records, 2000)):
+            gc.disable()  # it would look through each batch many times
+            while batch := list(islice(records, 50_000)):
+                with store.writing() as connection:
+                    connection.exec_driver_sql("PRAGMA cache_size = -500000")
                     add_records(connection, store.filing, batch)
+            gc.enable()
 
 
 def _new_id(rng: random.Random) -> str:

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from edge.clock import time_text
 from edge.dashboard import rollout
 from edge.dashboard.records import JPEG_START, Fetch, NodeStatus, PreviewNote, Refusal, Sender, first_fault, read_record
-from edge.dashboard.store import CameraId, Store
+from edge.dashboard.store import Batch, CameraId, Store
 from edge.delivery import protocol
 from edge.link.endpoints import Endpoint
 from edge.link.keys import Keys
@@ -23,7 +23,9 @@ from edge.link.sockets import Door, new_socket
 from edge.messages import Message, to_json
 from edge.vitals import notify_systemd
 
-POLL_MS = 100
+POLL_MS, GATHER_MS = 100, 10
+COMMIT_EVERY_S = 0.1
+GATHERED_RECORDS, GATHERED_BYTES = 400, 3 << 20
 TICK_S = 1.0
 WATCH_S = 5.0
 QUEUED_MESSAGES = 32  # from each node, which has one batch on its way at a time
@@ -42,6 +44,14 @@ class Preview:
     jpeg: bytes
 
 
+@dataclass(frozen=True)
+class Unanswered:
+    route: bytes
+    number: int
+    batch: Batch
+    answers: list[Message]  # one for each record, if the commit succeeds
+
+
 class Receiver:
     """`serve` runs on one thread. `preview` is for others, such as the pages'."""
 
@@ -56,6 +66,8 @@ class Receiver:
             raise
         self.endpoint = self._door.address
         self._statuses: dict[CameraId, NodeStatus] = {}
+        self._gathered: list[Unanswered] = []
+        self._gathered_bytes, self._commit_at_s = 0, 0.0
         self._routes: dict[CameraId, bytes] = {}
         self._to_wake: deque[CameraId] = deque()
         self._watched_until_s: dict[CameraId, float] = {}
@@ -76,8 +88,10 @@ class Receiver:
         notify_systemd("READY=1")
         tick_at_s = 0.0
         while not stop.is_set():
-            if self._socket.poll(POLL_MS):
+            if self._socket.poll(GATHER_MS if self._gathered else POLL_MS):
                 self._take(self._socket.recv_multipart(copy=False))
+            if self._gathered and self._is_time_to_commit():
+                self._commit()
             while self._to_wake:
                 self._send(self._routes[self._to_wake.popleft()], protocol.WATCH, {"seconds": WATCH_S})
             if time.monotonic() >= tick_at_s:
@@ -90,6 +104,14 @@ class Receiver:
         self._socket.close()
         self._door.close()
         self._context.term()
+
+    def _is_time_to_commit(self) -> bool:
+        """A lone record is stored at once, and so is a backlog's batch. What waits in the socket is taken along."""
+        records = sum(len(one.answers) for one in self._gathered)
+        if records >= GATHERED_RECORDS or self._gathered_bytes >= GATHERED_BYTES:
+            return True
+        late_s = time.monotonic() - self._commit_at_s
+        return late_s >= 0 and not (late_s < COMMIT_EVERY_S and self._socket.poll(0))
 
     def _tick(self) -> None:
         self._door.shut_out_revoked()
@@ -139,9 +161,6 @@ class Receiver:
             return
         if len(parts) % 3 or len(parts) > 3 * protocol.MAX_BATCH_RECORDS:
             raise MalformedError(f"a batch has up to {protocol.MAX_BATCH_RECORDS} records, of three parts each")
-        self._send(route, protocol.ANSWERS, {"batch": sender.batch, **self._stored(node, sender, paired_name, parts)})
-
-    def _stored(self, node: str, sender: Sender, paired_name: str | None, parts: list[bytes]) -> Message:
         arrivals, answers = [], []
         for topic, body, picture in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
             record = read_record(topic, body, picture)
@@ -152,11 +171,24 @@ class Receiver:
                 record.node = paired_name or record.node
                 arrivals.append((record, picture))
                 answers.append({"answer": protocol.STORED})
+        if not self._gathered:
+            self._commit_at_s = max(self._commit_at_s, time.monotonic())
+        self._gathered.append(Unanswered(route, sender.batch, Batch(node, sender.outbox, arrivals), answers))
+        self._gathered_bytes += sum(map(len, parts))
+
+    def _commit(self) -> None:
+        """A commit costs much the same for one record as for fifty, so the nodes' batches share one."""
+        gathered, self._gathered, self._gathered_bytes = self._gathered, [], 0
+        self._commit_at_s = time.monotonic() + COMMIT_EVERY_S
         try:
-            return {"receipt": self._store.add(node, sender.outbox, arrivals), "answers": answers}
+            receipts = self._store.add([one.batch for one in gathered])
+            replies = [{"receipt": n, "answers": one.answers} for one, n in zip(gathered, receipts, strict=True)]
         except sa.exc.OperationalError as error:
             self._complain("cannot store records (%s), so nodes keep them; check the disk", error.orig)
-            return {"receipt": None, "answers": [Refusal(protocol.RETRY, str(error.orig))._asdict()] * len(answers)}
+            later = Refusal(protocol.RETRY, str(error.orig))._asdict()
+            replies = [{"receipt": None, "answers": [later] * len(one.answers)} for one in gathered]
+        for one, reply in zip(gathered, replies, strict=True):
+            self._send(one.route, protocol.ANSWERS, {"batch": one.number, **reply})
 
     def _is_watched(self, camera: CameraId) -> bool:
         return time.monotonic() < self._watched_until_s.get(camera, 0)

@@ -1,9 +1,10 @@
 """The dashboard's records, shared between the receiver, the pages and the housekeeping."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -16,6 +17,12 @@ from edge.dashboard.filing import Filing
 REFILED_AT_ONCE = 2000  # so that nodes and reviewers never wait long
 
 CameraId = tuple[str, str]  # the node's name, and its camera's
+
+
+class Batch(NamedTuple):
+    node: str
+    outbox: str
+    arrivals: Arrivals
 
 
 class Store:
@@ -86,14 +93,15 @@ class Store:
             sql = "SELECT receipt FROM receipts WHERE node = :node AND outbox = :outbox"
             return ask(connection, sql, node=node, outbox=outbox).scalar() or 0
 
-    def add(self, node: str, outbox: str, arrivals: Arrivals) -> int:
-        """The batch's receipt, once it has committed."""
+    def add(self, batches: Sequence[Batch]) -> list[int]:
+        """Each batch's receipt, once they have all committed."""
+        arrivals = [arrival for batch in batches for arrival in batch.arrivals]
+        sql = """INSERT INTO receipts VALUES (:node, :outbox, 1)
+            ON CONFLICT DO UPDATE SET receipt = receipt + 1 RETURNING receipt"""
         with self.writing() as connection:
             add_records(connection, self.filing, arrivals)
             _note_seen(connection, {(record.node, record.camera): None for record, _ in arrivals})
-            sql = """INSERT INTO receipts VALUES (:node, :outbox, 1)
-                ON CONFLICT DO UPDATE SET receipt = receipt + 1 RETURNING receipt"""
-            return ask(connection, sql, node=node, outbox=outbox).scalar_one()
+            return [ask(connection, sql, node=batch.node, outbox=batch.outbox).scalar_one() for batch in batches]
 
     def note_statuses(self, statuses: Mapping[CameraId, str | None]) -> None:
         with self.writing(is_news=False) as connection:

@@ -8,11 +8,11 @@ from calibrate.photos import batches
 from engine.datasets import Dataset, list_sources
 from engine.graphs.precision import derive_graph, float_graph
 from engine.graphs.rules import broken_rules
+from engine.judge import Judge
 from engine.precisions import Precision
 from engine.reference import extreme_views
-from engine.runners.cpu import CpuRunner
-from engine.judge import Judge
 from engine.runners.base import Outputs
+from engine.runners.cpu import CpuRunner
 
 
 @pytest.fixture(scope="module")

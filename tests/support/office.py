@@ -8,6 +8,7 @@ from datetime import datetime, timedelta, timezone
 
 from edge.dashboard.records import read_record
 from edge.dashboard.service import Options, running_dashboard
+from edge.dashboard.store import Batch
 from tests.support.processes import client_of
 from tests.support.records import JPEG, coverage, finding
 
@@ -47,7 +48,7 @@ def open_office(state, bind="tcp://127.0.0.1:*", **options):
 
 def store_parcels(store, parcels):
     records = [(read_record(one.topic.encode(), one.body, one.picture or b""), one.picture or b"") for one in parcels]
-    store.add("rover-1", "test", records)
+    store.add([Batch("rover-1", "test", records)])
 
 
 def ring(index):

@@ -8,9 +8,8 @@ import openpyxl
 import pytest
 
 from edge.dashboard.database import opened_database
-from edge.dashboard.records import read_record
 from edge.dashboard.store import Store
-from tests.support.office import open_office, stretch
+from tests.support.office import open_office, store_parcels, stretch
 from tests.support.processes import assert_one_line_error, edge
 from tests.support.records import JPEG, finding, id_of
 
@@ -23,7 +22,7 @@ def state(tmp_path_factory):
     places = [{"lat": -6.5, "lon": 106.8}, None, None]
     parcels = [finding(id=str(n), row=name, position=places[n]) for n, name in enumerate(NAMES)]
     with opened_database(state, create=True) as engine:
-        Store(engine).add("rover-1", "o", [(read_record(b"finding", one.body, JPEG), JPEG) for one in parcels])
+        store_parcels(Store(engine), parcels)
     return state
 
 
