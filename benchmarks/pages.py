@@ -165,9 +165,13 @@ def latency(folder: Path, seconds: float = 20) -> None:
             page.wait_for_timeout(2000)
             shown = page.evaluate("shown")
             taken = {key: epoch_ms(key) for key in shown} if path == "/nodes" else confirmed
-            delays = [shown[key] - taken[key] for key in taken if key in shown]
+            # Today shows only the newest. One that it passed over is counted when a later one shows.
+            seen = [(taken[key], when) for key, when in shown.items() if key in taken]
+            delays = [
+                min(when for later, when in seen if later >= own) - own for own in taken.values() if own <= max(seen)[0]
+            ]
             spread = "median {:.0f} ms, p95 {:.0f} ms, most {:.0f} ms".format(*np.percentile(delays, (50, 95, 100)))
-            print(f"{name}: {spread}, over {len(delays)} of {len(taken)}")
+            print(f"{name}: {spread}, over {len(delays)}")
 
 
 def main() -> None:

@@ -114,19 +114,22 @@ def export(
                     rows = export.record_table(connection, filing, table.value, Scope())
                 with replacing(out) if out else nullcontext(sys.stdout.buffer) as file:
                     file.writelines(export.encoded(rows, form.value, for_excel=bool(out)))
-            for folder, photos in ((pictures, export.evidence_photos), (reviewed, export.reviewed_photos)):
-                if folder:
-                    log.info("wrote %d pictures to %s", _write_files(folder, photos(connection)), folder)
+            if pictures:
+                _write_files(pictures, export.evidence_photos(connection))
+            if reviewed:
+                from edge.dashboard.training_set import reviewed_photos  # slow to import
+
+                _write_files(reviewed, reviewed_photos(connection))
 
 
-def _write_files(folder: Path, files: Iterable[tuple[str, bytes]]) -> int:
+def _write_files(folder: Path, files: Iterable[tuple[str, bytes]]) -> None:
     count = 0
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files:
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(content)
         count += 1
-    return count
+    log.info("wrote %d pictures to %s", count, folder)
 
 
 def require_extra() -> None:

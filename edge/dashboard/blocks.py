@@ -69,6 +69,7 @@ def import_outlines(store: Store, outlines: Outlines, replaces: bool) -> Importe
         ids = _blocks_named(connection, list(outlines.by_name))
         rows = [(outline.wkb, id) for id, outline in zip(ids, outlines.by_name.values(), strict=True)]
         connection.exec_driver_sql("UPDATE blocks SET outline = ? WHERE id = ?", rows)
+        _drop_unused(connection)
     store.refile_some()
     changed = len(before.intersection(ids))
     return Imported(len(ids) - changed, changed, (len(before) - changed) * replaces, outlines.passed_over)
@@ -78,6 +79,7 @@ def remove_outline(store: Store, block: int) -> None:
     with store.rearranging() as connection:
         if not ask(connection, "UPDATE blocks SET outline = NULL WHERE id = :id", id=block).rowcount:
             raise MissingError(f"there is no block {block}")
+        _drop_unused(connection)
     store.refile_some()
 
 
@@ -126,6 +128,15 @@ def assign(store: Store, assignment: Assignment) -> None:
         with recounting(connection, **numbers):
             for table in RECORD_TABLES.values():
                 ask(connection, f"UPDATE {table} SET block = :block WHERE {chosen}", block=block, **given)
+        _drop_unused(connection)
+
+
+def _drop_unused(connection: sa.Connection) -> None:
+    """A name with no outline, no events and no assigned records was a slip, or is of no more use."""
+    assigned = (f"SELECT block FROM {table} WHERE square = {NO_SQUARE}" for table in RECORD_TABLES.values())
+    used = " UNION ".join(("SELECT block FROM events WHERE block IS NOT NULL", *assigned))
+    ask(connection, f"DELETE FROM blocks WHERE outline IS NULL AND id NOT IN ({used})")
+    ask(connection, f"DELETE FROM alerts WHERE block > {NO_BLOCK} AND block NOT IN (SELECT id FROM blocks)")
 
 
 def _blocks_named(connection: sa.Connection, names: list[str]) -> list[int]:

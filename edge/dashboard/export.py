@@ -1,11 +1,9 @@
-"""The dashboard's records as files for spreadsheets, maps and training. Each is written as it is read."""
+"""The dashboard's records as files for spreadsheets and maps. Each is written as it is read."""
 
 import csv
 import io
 import json
-import re
 import tempfile
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -15,15 +13,12 @@ from typing import IO, Any
 import sqlalchemy as sa
 
 from edge.clock import time_at, time_text
-from edge.dashboard.answers import HEALTHY, IS_DAMAGE, UNKNOWN, UNUSABLE
+from edge.dashboard.answers import HEALTHY, IS_DAMAGE
 from edge.dashboard.database import ask
 from edge.dashboard.figures.incidence import Share
 from edge.dashboard.figures.ranking import rank_blocks
 from edge.dashboard.figures.scope import Scope
 from edge.dashboard.filing import Filing
-from edge.dashboard.pictures import PICTURED
-from engine.datasets.samples import plain_name, split_named
-from engine.folders import SYSTEM_NAMES
 
 PLACE = "lat, lon, accuracy_m, heading, row, node, camera, kind, model, clock_ok, source, frame"
 IS_FINDING = f"(answer != '{HEALTHY}' OR {IS_DAMAGE})"  # a sample is one once a reviewer has seen damage on it
@@ -42,9 +37,6 @@ SHARE = ("views", "damaged", "incidence", "low", "high")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 SHEET_ROWS = 1_048_575  # Excel's limit, less the heading
 ROWS_AT_ONCE, PIECE_BYTES = 500, 1 << 18
-NOT_IN_A_FOLDER_NAME = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|^[. ]|[. ]$')
-DEVICE_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # to Windows
-MAX_FOLDER_BYTES = 200
 
 
 @dataclass(frozen=True)
@@ -113,33 +105,6 @@ def evidence_photos(connection: sa.Connection) -> Iterator[tuple[str, bytes]]:
     """Each finding's, with a file's name."""
     sql = f"SELECT id, jpeg FROM findings JOIN pictures ON finding = n WHERE NOT superseded AND {IS_FINDING}"
     return ((f"{id}.jpg", jpeg) for id, jpeg in ask(connection, sql))
-
-
-def reviewed_photos(connection: sa.Connection) -> Iterator[tuple[str, bytes]]:
-    """Each with its path in a class folder. Those that a person could not name teach nothing, and are left out."""
-    sql = f"""SELECT id, reviewed, (SELECT jpeg FROM pictures WHERE finding = n) FROM {PICTURED}
-        AND reviewed IS NOT NULL AND reviewed NOT IN ('{UNKNOWN}', '{UNUSABLE}') ORDER BY reviewed, n"""
-    folders: dict[str, str] = {}
-    for id, answer, jpeg in ask(connection, sql):
-        if plain_name(answer) not in folders:
-            folders[plain_name(answer)] = _folder_for(answer, {plain_name(name) for name in folders.values()})
-        yield f"{folders[plain_name(answer)]}/{id}.jpg", jpeg
-
-
-def write_zip(files: Iterable[tuple[str, bytes]], file: IO[bytes]) -> None:
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, content in files:
-            archive.writestr(name, content)
-
-
-def _folder_for(answer: str, taken: set[str]) -> str:
-    """The answer itself, wherever every system and `edge train` can take that for a class."""
-    name = NOT_IN_A_FOLDER_NAME.sub("_", answer.encode()[:MAX_FOLDER_BYTES].decode(errors="ignore"))
-    if split_named(name) or DEVICE_NAME.fullmatch(name) or name.casefold() in SYSTEM_NAMES:
-        name = f"class {name}"
-    if name != answer:  # it must not become `healthy`, or another class, by losing a character
-        name += " (renamed)" * (plain_name(name) in ("healthy", "not tea", ""))
-    return next(new for n in count(1) if plain_name(new := name + f" ({n})" * (n > 1)) not in taken)
 
 
 def _in_batches(rows: Iterable[Any]) -> Iterator[list[Any]]:

@@ -17,7 +17,7 @@ from zmq.utils.monitor import recv_monitor_message
 from edge.clock import Clock
 from edge.delivery import protocol
 from edge.delivery.inbox import Inbox
-from edge.delivery.outbox import Outbox
+from edge.delivery.outbox import Outbox, Parcel
 from edge.link.endpoints import Endpoint
 from edge.link.keys import Keys
 from edge.link.sockets import connect, new_socket
@@ -131,7 +131,7 @@ class Courier:
                 retried_at_s = time.monotonic()
             self._send_passing()
             self._fetch()
-            if not self._outbox.backlog or not self._deliver_batch():
+            if not self._outbox.backlog or not self._deliver_backlog():
                 self._listen()
 
     def _fetch(self) -> None:
@@ -140,33 +140,45 @@ class Courier:
             self._fetch_at_s = time.monotonic() + ANSWER_S
             self._send([protocol.FETCH, to_json(self._sender | wanted).encode()])
 
-    def _deliver_batch(self) -> bool:
-        """False if nothing waits."""
-        waiting = self._outbox.waiting(protocol.MAX_BATCH_RECORDS, self._batch_bytes)
+    def _deliver_backlog(self) -> bool:
+        """False if nothing waits. The outbox is read and marked while the dashboard commits."""
+        if not (waiting := self._next_batch(after=0)):
+            return False
+        self._send_batch(waiting)
+        while waiting:
+            sent_s, following = time.monotonic(), self._next_batch(after=max(waiting))
+            batch_bytes, self._batch_bytes = self._batch_bytes, LEAST_BATCH_BYTES
+            if not (reply := self._await(protocol.ANSWERS, ANSWER_S)):
+                break
+            if reply["batch"] != self._batches:
+                raise BrokenLinkError("it answered out of turn")
+            if reply["receipt"] is None:  # it could not commit
+                self.trouble = f"it cannot store records now: {reply['answers'][0]['reason']}"
+                self._done.wait(BUSY_S)
+                self._listen()
+                break
+            batch_bytes = 2 * batch_bytes if time.monotonic() - sent_s < QUICK_S else batch_bytes // 2
+            self._batch_bytes = min(max(batch_bytes, LEAST_BATCH_BYTES), MOST_BATCH_BYTES)
+            self._send_passing()
+            self._fetch()
+            if following:
+                self._send_batch(following)
+            answers = [(answer["answer"], answer.get("reason")) for answer in reply["answers"]]
+            self._settle(dict(zip(waiting, answers, strict=True)), int(reply["receipt"]))
+            waiting = following
+        return True
+
+    def _next_batch(self, after: int) -> dict[int, Parcel]:
+        waiting = self._outbox.waiting(protocol.MAX_BATCH_RECORDS, self._batch_bytes, after)
         faults = {number: protocol.size_fault(one.body, one.picture or b"") for number, one in waiting.items()}
         if too_large := {number: (protocol.REJECTED, fault) for number, fault in faults.items() if fault}:
             self._settle(too_large, None)
-        if too_large or not waiting:
-            return bool(waiting)
+        return {number: parcel for number, parcel in waiting.items() if number not in too_large}
+
+    def _send_batch(self, batch: Mapping[int, Parcel]) -> None:
         self._batches += 1
-        parts = [part for one in waiting.values() for part in (one.topic.encode(), one.body, one.picture or b"")]
-        sent_s, batch_bytes, self._batch_bytes = time.monotonic(), self._batch_bytes, LEAST_BATCH_BYTES
+        parts = [part for one in batch.values() for part in (one.topic.encode(), one.body, one.picture or b"")]
         self._send([protocol.RECORDS, to_json(self._sender | {"batch": self._batches}).encode(), *parts])
-        if not (reply := self._await(protocol.ANSWERS, ANSWER_S)):
-            return True
-        if reply["batch"] != self._batches:
-            raise BrokenLinkError("it answered out of turn")
-        if reply["receipt"] is None:  # it could not commit
-            self.trouble = f"it cannot store records now: {reply['answers'][0]['reason']}"
-            self._done.wait(BUSY_S)
-            self._listen()
-            return True
-        answers = [(answer["answer"], answer.get("reason")) for answer in reply["answers"]]
-        self._settle(dict(zip(waiting, answers, strict=True)), int(reply["receipt"]))
-        if time.monotonic() - sent_s < QUICK_S:
-            batch_bytes *= 4
-        self._batch_bytes = min(max(batch_bytes // 2, LEAST_BATCH_BYTES), MOST_BATCH_BYTES)
-        return True
 
     def _settle(self, answers: Mapping[int, tuple[str, str | None]], receipt: int | None) -> None:
         self._outbox.answer(answers, self.address, receipt)

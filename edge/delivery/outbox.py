@@ -110,12 +110,13 @@ class Outbox:
         with self._changing():
             self._give_up(*GIVING_UP[0], GIVE_UP_ON_A_FULL_DISK)
 
-    def waiting(self, most: int, most_bytes: int) -> dict[int, Parcel]:
+    def waiting(self, most: int, most_bytes: int, after: int = 0) -> dict[int, Parcel]:
         """The oldest by their numbers; at least one, if any waits."""
-        sql = "SELECT n, topic, body, jpeg FROM records LEFT JOIN pictures USING (n) WHERE state = ? ORDER BY n LIMIT ?"
+        sql = """SELECT n, topic, body, jpeg FROM records LEFT JOIN pictures USING (n)
+            WHERE state = ? AND n > ? ORDER BY n LIMIT ?"""
         found = {}
         with self._lock:
-            rows = self._database.execute(sql, (WAITING, most))
+            rows = self._database.execute(sql, (WAITING, after, most))
             for number, topic, body, picture in rows:
                 found[number] = Parcel(topic, body, picture)
                 if (most_bytes := most_bytes - len(body) - len(picture or b"")) <= 0:

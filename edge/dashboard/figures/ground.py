@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from edge.dashboard.figures.listing import IS_WANTED
 from edge.dashboard.figures.ranking import block_figures
 from edge.dashboard.figures.scope import Figure, Scope
-from edge.dashboard.filing import NO_BLOCK, NO_SQUARE, Bounds, Filing, square_bounds
+from edge.dashboard.filing import NO_BLOCK, Bounds, Filing, square_at, square_bounds
 
 MOST_FINDINGS, MOST_STRETCHES = 2000, 5000
 
@@ -38,16 +38,17 @@ class Ground:
     track: list[tuple[float, float]] | None  # each stretch's latitude and longitude
 
 
-def ground_in(connection: sa.Connection, filing: Filing, scope: Scope, view: Bounds | None) -> Ground:
+def ground_in(connection: sa.Connection, filing: Filing, scope: Scope, view: Bounds) -> Ground:
     patrols = replace(scope, kind="patrol")
-    sql = "SELECT square, sum({}) FROM tallies WHERE {} GROUP BY 1"
+    first, last = (square_at(min(max(view[side], -90), 90), lon) for side, lon in ((1, -180), (3, 180)))
+    sql = f"SELECT square, sum({{}}) FROM tallies WHERE {{}} AND square BETWEEN {first} AND {last} GROUP BY 1"
     covered = patrols.of_all_damage.ask(connection, sql.format("max(raw_stretches, unusable > 0)", patrols.of_tallies))
     stretches: dict[int, int] = dict(covered.all())
     found: dict[int, int] = dict(scope.ask(connection, sql.format("findings", scope.of_tallies)).all())
     squares = [
         Square(square, bounds, stretches.get(square, 0), found.get(square, 0))
-        for square in sorted((stretches.keys() | found.keys()) - {NO_SQUARE})
-        if _overlap(bounds := square_bounds(square), view or bounds)
+        for square in sorted(stretches.keys() | found.keys())
+        if _overlap(bounds := square_bounds(square), view)
     ]
     findings = track = None
     in_view = [square.square for square in squares]

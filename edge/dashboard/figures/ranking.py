@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from typing import Literal
+from typing import Literal, get_args
 
 import shapely
 import sqlalchemy as sa
 
 from edge.dashboard.answers import ALL_DAMAGE
-from edge.dashboard.figures.incidence import Change, change_between
+from edge.dashboard.figures.incidence import Change, Share, change_between
 from edge.dashboard.figures.scope import NOTHING, Figure, Kind, Scope, added, figure_of, labels_seen
 from edge.dashboard.filing import NO_BLOCK, NO_SQUARE, Filing, square_bounds
 
@@ -39,6 +39,7 @@ class Ranking:
     estate: Figure
     blocks: list[BlockRow]
     last_visit: date | None
+    kept_apart: dict[Kind, Share]  # what fixed cameras and uploads saw in these days
     views_outside: int
     views_unplaced: int
     outlines_look_swapped: bool
@@ -73,17 +74,20 @@ def rank_blocks(connection: sa.Connection, filing: Filing, scope: Scope, order: 
         change = None
         if early.reviewed and late.reviewed and early.seen == late.seen == "seen":
             change = change_between(early.reviewed, late.reviewed)
-        name = filing.name_of(block) or ""
-        rows.append(BlockRow(block, name, late, early, change, diseases.get(block, {}), visits.get(block)))
+        if name := filing.name_of(block):  # it has none if it was removed, and its records have yet to move
+            rows.append(BlockRow(block, name, late, early, change, diseases.get(block, {}), visits.get(block)))
     rows.sort(key=lambda row: (_rank(row, order), in_natural_order(row.name)))
     strays = replace(scope.of_all_damage, block=NO_BLOCK)
     sql = f"SELECT square, sum(reviewed_views + unusable) FROM tallies WHERE {strays.of_tallies} GROUP BY 1"
     outside: dict[int, int] = dict(strays.ask(connection, sql).all())
     unplaced, ever = outside.pop(NO_SQUARE, 0), replace(scope.of_all_damage, since=date.min)
     last_day = ever.ask(connection, f"SELECT max(day) FROM tallies WHERE {ever.of_tallies}").scalar()
+    kinds = [kind for kind in get_args(Kind) if kind not in (scope.kind, "patrol")]
+    others = {kind: block_figures(connection, filing, replace(scope, kind=kind))[None] for kind in kinds}
     return Ranking(
         *(scope.since, scope.until, scope.kind, scope.label, not filing.outlines, now[None], rows),
         last_visit=last_day and date.fromordinal(last_day),
+        kept_apart={kind: figure.reviewed for kind, figure in others.items() if figure.reviewed},
         views_outside=sum(outside.values()),
         views_unplaced=unplaced,
         outlines_look_swapped=bool(outside) and look_swapped(list(filing.outlines.values()), list(outside)),

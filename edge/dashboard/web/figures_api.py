@@ -59,6 +59,8 @@ def ground(
     """Incidence by block, and coverage and findings within `view`."""
     try:
         west, south, east, north = map(float, (view or "-180,-90,180,90").split(","))
+        if not (west <= east and south <= north):
+            raise ValueError
     except ValueError:
         raise RequestError("view: write it as west,south,east,north in degrees") from None
     with store.reading() as connection:

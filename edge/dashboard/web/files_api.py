@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Depends, Path, Response
 from fastapi.responses import StreamingResponse
 
-from edge.dashboard import export
+from edge.dashboard import export, training_set
 from edge.dashboard.background import media_type
 from edge.dashboard.estate import Day, Number
 from edge.dashboard.figures.scope import Kind, Scope
@@ -51,7 +51,9 @@ def reviewed_photos(store: TheStore) -> Response:
     """Class folders for `edge train` and `edge adapt`."""
 
     def pieces(connection: sa.Connection) -> Iterator[bytes]:
-        return export.through_a_file(lambda file: export.write_zip(export.reviewed_photos(connection), file))
+        return export.through_a_file(
+            lambda file: training_set.write_zip(training_set.reviewed_photos(connection), file)
+        )
 
     return _download(store, "reviewed", "zip", pieces)
 

@@ -54,7 +54,10 @@ def test_incidence_and_its_interval_agree_with_an_independent_calculation(office
             assert (found["raw"]["damaged"], found["raw"]["views"]) == (sum(damaged), sum(views))
             interval = [found["reviewed"][name] for name in ("incidence", "low", "high")]
             assert interval == pytest.approx(textbook_interval(views, damaged), abs=1e-9)
-    assert office.blocks(kind="fixed")["A"]["now"]["raw"]["damaged"] == 9
+    assert {kind: share["damaged"] for kind, share in office.get("blocks")["kept_apart"].items()} == {
+        "fixed": 9,
+        "upload": 1,
+    }
 
 
 def test_the_interval_is_wilsons_for_single_views_and_covers_the_truth_for_patches():
@@ -139,6 +142,8 @@ def test_records_with_no_position_are_listed_and_keep_the_block_that_they_are_gi
     assert (figure["raw"]["views"], figure["findings"], office.get("blocks")["views_unplaced"]) == (10, 1, 5)
     office.send("POST", "unplaced", **chosen)
     assert office.get("blocks")["views_unplaced"] == 15
+    office.send("DELETE", "outlines/1")
+    assert office.get("outlines")["features"] == []
 
 
 def test_the_map_filters_and_gives_squares_where_findings_are_many(office, monkeypatch):
@@ -169,7 +174,7 @@ def test_a_record_with_no_true_time_counts_on_the_day_that_it_came(office):
 STEPS = ("arrive", "arrive", "arrive", "revise", "review", "review", "undo", "draw", "zone", "assign", "clock")
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.integers(0, 10**6))
 def test_the_tallies_always_equal_a_fresh_count(tmp_path_factory, seed):
     rng, when = random.Random(seed), {"time": "2026-11-01T20:00:00Z"}

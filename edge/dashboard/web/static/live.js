@@ -2,9 +2,9 @@
 // A part with a value for that attribute is swapped only when the value changes.
 import { call, pause } from "./api.js";
 
-const POLL_MS = 250;
+const POLL_MS = 200;
 const AT_LEAST_EVERY_MS = 15000;
-const REST_FACTOR = 4; // so that an open page takes at most a fifth of the dashboard's time
+const REST_FACTOR = 2; // so that an open page takes at most a third of the dashboard's time
 
 export const live = { listeners: [], everyMs: AT_LEAST_EVERY_MS };
 let asked = 0;

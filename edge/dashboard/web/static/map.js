@@ -131,6 +131,7 @@ async function start() {
   const parts = [...outlines.map((one) => L.geoJSON(one).getBounds()), ...squares.map((one) => boundsOf(one.bounds))];
   document.getElementById("nothing").hidden = parts.length > 0;
   if (!parts.length) return false;
+  map.invalidateSize();
   const kept = document.referrer.startsWith(`${location.origin}/map`) && JSON.parse(sessionStorage.getItem("view"));
   if (kept && !setup.start) map.setView(kept.centre, kept.zoom);
   else map.fitBounds(setup.start ? boundsOf(setup.start) : parts.reduce((all, one) => all.extend(one)), { padding: [14, 14] });
