@@ -17,11 +17,12 @@ from edge.delivery.inbox import Inbox
 from edge.link.keys import Keys, Ticket
 from edge.node import Node
 from edge.settings import Settings
-from engine.bundle import Bundle
+from engine.bundle import Bundle, pack_arrays, unpack_arrays
 from tests.support.cameras import robot_camera
 from tests.support.office import open_office
 from tests.support.processes import assert_one_line_error, edge, free_endpoint, wait_until
 from tests.support.spotter import canopy_with, write_spotter
+from tests.support.standin_control import standin
 from tests.support.system_parts import Wire
 
 
@@ -100,9 +101,9 @@ def test_a_paired_node_resumes_a_bundle_over_restarts_switches_and_keeps_it(tmp_
 def test_a_node_goes_back_from_a_bundle_that_fails_and_its_patrol_goes_on(tmp_path, spotter, adapted, monkeypatch):
     good, own = Bundle.load(adapted), Bundle.load(spotter).id
     replace(good, network=b"no network").save(tmp_path / "broken.bundle")
-    replace(
-        good, network=good.network.replace(b"\0\0\x20\x42", b"\0\0\xa0\x42").replace(b"\0\0\xa0\xc0", b"\0\0\x20\xc1")
-    ).save(tmp_path / "wrong.bundle")
+    reference = unpack_arrays(good.reference)
+    reference["damage"] *= 2
+    replace(good, reference=pack_arrays(**reference)).save(tmp_path / "wrong.bundle")
     with (
         open_office(tmp_path / "office") as office,
         patrolling(tmp_path / "node", office.running.endpoint, spotter) as parts,
@@ -120,6 +121,19 @@ def test_a_node_goes_back_from_a_bundle_that_fails_and_its_patrol_goes_on(tmp_pa
         assert (state, "failed on a frame" in reason) == ("failed", True)
         wait_until(lambda: office.get("nodes")[0]["status"]["model"] == own)
         assert list((tmp_path / "node" / "models").glob("*.bundle")) == []
+
+
+def test_on_the_tensorrt_standin_a_second_engine_is_built_beside_the_first_and_nothing_leaks(
+    tmp_path, spotter, adapted
+):
+    with (
+        standin(),
+        open_office(tmp_path / "office") as office,
+        patrolling(tmp_path / "node", office.running.endpoint, spotter, backend="tensorrt", precision="fp32"),
+    ):
+        new = send(office, adapted)
+        assert outcome(office) == ("running", new, None)
+        assert office.get("nodes")[0]["status"]["backend"] == "tensorrt"
 
 
 def test_an_inbox_refuses_what_it_cannot_trust(tmp_path):

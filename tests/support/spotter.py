@@ -41,9 +41,8 @@ def write_spotter(path, label=LABEL):
         constant("classes", [0, 1], 1, 2),
     ]
     image = helper.make_tensor_value_info("image", TensorProto.FLOAT, ["N", 3, 112, 112])
-    outputs = [
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in ("logits", "features", "damage")
-    ]
+    shapes = {"logits": ["N", 2], "features": ["N", 1], "damage": ["N", 1, 7, 7]}
+    outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in shapes.items()]
     graph = helper.make_graph(steps, "spotter", [image], outputs, constants)
     network = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
     parts = {"labels": ("healthy", label), "calibration": Calibration(), "preprocessing": Preprocessing(size=112)}
