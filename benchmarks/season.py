@@ -82,7 +82,7 @@ class Season:
             yield from self.visit(rng, day, turn // 2, visit % self.blocks, count)
 
     def visit(self, rng: random.Random, day: int, node: int, block: int, stretches: int) -> Iterator[Arrival]:
-        began = datetime.combine(self.last_day - timedelta(days=self.days - 1 - day), time(0, 5), ZoneInfo(ZONE))
+        began = datetime.combine(self.last_day - timedelta(days=self.days - 1 - day), time(7), ZoneInfo(ZONE))
         share = 0.05 * (1 + 0.8 * math.sin(2.4 * block)) * (1 + 0.7 * math.sin(day / 16 + 1.7 * block))
         sender = {"v": 1, "node": f"rover-{node + 1}", "camera": "main", "run": f"run-{day}", "boot": f"boot-{day}"}
         sender |= {"clock_ok": True, "model": "3fa9c1d2" if day < 0.6 * self.days else "7816b884", "source": "csi://0"}

@@ -1,4 +1,4 @@
-"""What the map shows. Records are given singly where few enough are in view, and otherwise by square."""
+"""What the map shows. Records have their own places where few enough are in view, and else their squares'."""
 
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,8 @@ from edge.dashboard.figures.ranking import block_figures
 from edge.dashboard.figures.scope import Figure, Scope
 from edge.dashboard.filing import NO_BLOCK, Bounds, Filing, square_at, square_bounds
 
-MOST_FINDINGS, MOST_STRETCHES = 2000, 5000
+MOST_SINGLY, MOST_FINDINGS, MOST_STRETCHES = 500, 8000, 5000
+CELLS_ACROSS = 60
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,14 @@ class Square:
 
 @dataclass(frozen=True)
 class Spot:
+    """The newest of `count` findings that lie close together."""
+
     id: str
     lat: float
     lon: float
     answer: str
     kind: str
+    count: int
 
 
 @dataclass(frozen=True)
@@ -52,12 +56,8 @@ def ground_in(connection: sa.Connection, filing: Filing, scope: Scope, view: Bou
     ]
     findings = track = None
     in_view = [square.square for square in squares]
-    if sum(square.findings for square in squares) <= MOST_FINDINGS:
-        near = replace(scope, squares=in_view)
-        sql = (
-            f"SELECT id, lat, lon, coalesce(reviewed, answer), kind FROM {near.records_in('findings', 'findings > 0')}"
-        )
-        findings = [Spot(*row) for row in near.ask(connection, f"{sql} AND {IS_WANTED}").all()]
+    if (count := sum(square.findings for square in squares)) <= MOST_FINDINGS:
+        findings = _spots(connection, replace(scope, squares=in_view), squares, are_single=count <= MOST_SINGLY)
     if sum(square.stretches for square in squares) <= MOST_STRETCHES:
         near = replace(patrols.of_all_damage, squares=in_view)
         sql = f"SELECT DISTINCT round(lat, 5), round(lon, 5) FROM {near.records_in('coverage')}"
@@ -65,6 +65,15 @@ def ground_in(connection: sa.Connection, filing: Filing, scope: Scope, view: Bou
     blocks = {block: figure for block, figure in block_figures(connection, filing, patrols).items() if block}
     grid = {block: (filing.name_of(block) or "", square_bounds(-block)) for block in blocks if block < NO_BLOCK}
     return Ground(blocks, grid, squares, findings, track)
+
+
+def _spots(connection: sa.Connection, scope: Scope, squares: list[Square], are_single: bool) -> list[Spot]:
+    sides = [[square.bounds[side] for square in squares for side in sides] or [0] for sides in ((0, 2), (1, 3))]
+    cell = max(max(edges) - min(edges) for edges in sides) / CELLS_ACROSS
+    sql = f"""SELECT id, lat, lon, coalesce(reviewed, answer), kind, count(*), max(time_ms)
+        FROM {scope.records_in("findings", "findings > 0")} AND {IS_WANTED}
+        GROUP BY {"n" if are_single else "CAST(lat / :cell AS INTEGER), CAST(lon / :cell AS INTEGER)"}"""
+    return [Spot(*row[:-1]) for row in scope.ask(connection, sql, cell=cell).all()]
 
 
 def _overlap(one: Bounds, other: Bounds) -> bool:

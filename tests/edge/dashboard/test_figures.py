@@ -157,6 +157,8 @@ def test_the_map_filters_and_gives_squares_where_findings_are_many(office, monke
     assert answers(label="leaf_rust", since=days_ago(40)[:10]) == ["leaf_rust"] * 2
     assert answers(node="rover-2") == answers(view="94.2021,26.7,94.3,26.8") == ["unknown"]
     assert office.get("map", node="rover-2")["track"] == [pytest.approx(list(in_block(1).values()))]
+    monkeypatch.setattr("edge.dashboard.figures.ground.MOST_SINGLY", 2)
+    assert [spot["count"] for spot in office.get("map")["findings"]] == [2, 1]
     monkeypatch.setattr("edge.dashboard.figures.ground.MOST_FINDINGS", 2)
     ground = office.get("map")
     assert (ground["findings"], [square["findings"] for square in ground["squares"]]) == (None, [2, 1])

@@ -3,6 +3,7 @@ import { call, link, make, toast, words } from "./api.js";
 import { live } from "./live.js";
 
 const CLUSTER_PX = 56;
+const SQUARES_PX = 110;
 const PIN_PX = 34;
 const LETTER_PX = 8.5;
 const WORST_SHADE = 0.25;
@@ -11,12 +12,13 @@ const MOST_ZOOM = 22;
 const setup = JSON.parse(document.getElementById("map").dataset.setup);
 const asked = new URLSearchParams(location.search);
 const filters = Object.fromEntries(["since", "until", "label", "node"].map((name) => [name, asked.get(name)]));
-const map = L.map("map", { preferCanvas: true, maxZoom: MOST_ZOOM, zoomSnap: 0.25, attributionControl: false });
+const map = L.map("map", { preferCanvas: true, maxZoom: MOST_ZOOM, zoomSnap: 0.25, attributionControl: false, zoomControl: false });
 const [shapes, marks] = [L.layerGroup().addTo(map), L.layerGroup().addTo(map)];
 const boundsOf = ([west, south, east, north]) => L.latLngBounds([south, west], [north, east]);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 let [outlines, drawn, turn] = [[], "", 0];
 
+L.control.zoom({ position: "bottomright" }).addTo(map);
 L.control.scale({ imperial: false }).addTo(map);
 if (setup.background) {
   const { min_zoom, max_zoom, attribution } = setup.background;
@@ -66,16 +68,17 @@ function drawCoverage({ track, squares }) {
   }
 }
 
-// The heaviest first, and each takes in what lies within reach of it.
+// The heaviest points that are out of each other's reach lead, and each other point joins the nearest.
 function clustered(points, reachPx) {
-  const clusters = [];
+  const [leaders, rest] = [[], []];
   for (const point of points.sort((one, other) => other.count - one.count)) {
     const at = map.project(point.place);
-    const near = clusters.find((cluster) => cluster.at.distanceTo(at) < reachPx);
-    if (near) near.points.push(point);
-    else clusters.push({ at, points: [point] });
+    (leaders.some((one) => one.at.distanceTo(at) < reachPx) ? rest : leaders).push({ at, points: [point] });
   }
-  return clusters.map((cluster) => cluster.points);
+  for (const { at, points } of rest) {
+    leaders.reduce((best, one) => (one.at.distanceTo(at) < best.at.distanceTo(at) ? one : best)).points.push(...points);
+  }
+  return leaders.map((leader) => leader.points);
 }
 
 async function showPhotos(points, count) {
@@ -95,13 +98,17 @@ async function showPhotos(points, count) {
 }
 
 function drawFindings({ findings, squares }) {
+  // Close up, a square's count must not be taken for a place.
+  for (const { bounds } of findings || map.getZoom() < 16 ? [] : squares) {
+    L.rectangle(boundsOf(bounds), { color: "#6d1108", weight: 1, dashArray: "2 4", fill: false, interactive: false }).addTo(shapes);
+  }
   const points = findings
-    ? findings.map((one) => ({ ...one, place: L.latLng(one.lat, one.lon), count: 1 }))
+    ? findings.map((one) => ({ ...one, place: L.latLng(one.lat, one.lon) }))
     : squares.filter((one) => one.findings).map((one) => ({ square: one.square, place: boundsOf(one.bounds).getCenter(), count: one.findings }));
-  for (const group of clustered(points, findings && findings.length < 200 ? PIN_PX : CLUSTER_PX)) {
+  for (const group of clustered(points, !findings ? SQUARES_PX : findings.length < 200 ? PIN_PX : CLUSTER_PX)) {
     const [{ place, answer, kind }] = group;
     const count = group.reduce((sum, point) => sum + point.count, 0);
-    const isOne = answer && count === 1;
+    const isOne = findings && count === 1;
     const look = isOne ? `${answer === "unknown" ? "unknown" : ""} ${kind === "patrol" ? "" : "apart"}` : "cluster";
     const text = isOne ? answer === "unknown" && "?" : new Intl.NumberFormat("en", { notation: "compact" }).format(count);
     const icon = L.divIcon({ html: make("i", { className: `pin ${look}` }, text), className: "target", iconSize: [36, 36] });
