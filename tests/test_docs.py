@@ -31,4 +31,4 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for target, heading in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
             headings = re.findall(r"(?m)^#+ (.*)", (page.parent / target).read_text(errors="replace"))
-            assert heading in ["", *(found.lower().replace(" ", "-") for found in headings)], (page, target)
+            assert heading in ["", *(found.lower().replace(" ", "-").strip("`") for found in headings)], (page, target)

@@ -25,7 +25,7 @@ def test_a_unit_is_valid_and_hardened(tmp_path, unit, exposure):
     assert subprocess.run(rating, capture_output=True).returncode == 0
     command, *arguments = re.search("ExecStart=(.*)", path.read_text())[1].split()
     usage = subprocess.run([command, arguments[0], "--help"], capture_output=True, text=True).stdout
-    assert all(f"{flag} " in usage for flag in arguments[1::2])
+    assert all(f"{flag} " in usage for flag in arguments[1::2] if flag != "$OPTIONS")
 
 
 @pytest.fixture
