@@ -42,7 +42,8 @@ class DemoRobot:
 
     def __init__(self, has_camera: bool) -> None:
         self._has_camera, self._done = has_camera, threading.Event()
-        self._socket: zmq.Socket = zmq.Context.instance().socket(zmq.PUB)
+        self._context = zmq.Context()
+        self._socket = self._context.socket(zmq.PUB)
         self._socket.linger, self._socket.sndhwm = 0, 2
         self.endpoint = f"tcp://127.0.0.1:{self._socket.bind_to_random_port('tcp://127.0.0.1')}"
         self.may_start = threading.Event()
@@ -61,7 +62,7 @@ class DemoRobot:
 
     def _drive(self) -> None:
         number = 0
-        with self._socket:
+        with self._context, self._socket:
             while not self._done.is_set():
                 began = time.monotonic()
                 parts = [json.dumps(_note(number)).encode(), *([self._frame(number)] if self._has_camera else [])]

@@ -6,6 +6,9 @@ import threading
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from PIL import ExifTags, Image
 
 from edge.capture.frames import Moment
 from edge.clock import Clock, now_ms, time_at
@@ -61,7 +64,8 @@ class Uploads:
             diagnoser = self._opened(model)
             picture = decode_picture(io.BytesIO(content), name, diagnoser.bundle.preprocessing.min_side)
             diagnosis, maps = diagnoser.examine(diagnoser.prepare(picture, 1))
-        taken, position = picture.taken or time_at(now_ms()), from_geotag(picture.geotag or {})
+        taken = _in_its_zone(picture.taken, content, self._store.estate.zone) if picture.taken else time_at(now_ms())
+        position = from_geotag(picture.geotag or {})
         moment = Moment(name, 0, taken, position=position, recording=f"upload-{digest}")
         composer, arrivals = Composer(diagnoser.bundle.id, NODE, CAMERA), []
         composer.run = digest
@@ -101,3 +105,10 @@ class Uploads:
             self.close()
             self._diagnoser, self._loaded = Diagnoser(model, "cpu"), model
         return self._diagnoser
+
+
+def _in_its_zone(taken: datetime, content: bytes, estate: ZoneInfo) -> datetime:
+    """A time with no zone was read in this machine's, which on a small box is often not the estate's."""
+    with Image.open(io.BytesIO(content)) as image:
+        offset = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.OffsetTimeOriginal)
+    return taken if str(offset).startswith(("+", "-", "Z")) else taken.astimezone().replace(tzinfo=estate)

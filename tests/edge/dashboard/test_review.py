@@ -139,8 +139,9 @@ def phone_photo(lesions, has_place=True):
     """Stored on its side, as a phone does."""
     exif, place = Image.Exif(), in_block(1)
     exif[0x0112] = 6
-    exif.get_ifd(0x8769).update({0x9003: "2026:11:02 09:30:00", 0x9011: "+05:30"})
+    exif.get_ifd(0x8769).update({0x9003: "2026:11:02 09:30:00"})
     if has_place:
+        exif.get_ifd(0x8769)[0x9011] = "+05:30"
         exif.get_ifd(0x8825).update({1: "N", 2: (place["lat"], 0.0, 0.0), 3: "E", 4: (place["lon"], 0.0, 0.0)})
     upright = Image.fromarray(canopy_with(lesions, 480, 360, radius=45)[..., ::-1])
     upright.rotate(90, expand=True).save(file := io.BytesIO(), "JPEG", exif=exif)
@@ -149,11 +150,11 @@ def phone_photo(lesions, has_place=True):
 
 def test_an_upload_is_placed_by_its_exif_and_its_damage_map_lies_on_the_lesion(tmp_path, spotter):
     with open_office(tmp_path, model=spotter) as office:
-        office.send("PATCH", "estate", time_zone="UTC")
+        office.send("PATCH", "estate", time_zone="Asia/Tokyo")
         office.draw("A", "B")
         for _ in range(2):
             sick = office.client.post("/api/photos?name=IMG.JPG", content=phone_photo([(380, 80)])).json()
-        assert (sick["label"], sick["block_name"], sick["time"]) == (LABEL, "B", "2026-11-02T04:00:00Z")
+        assert (sick["label"], sick["block_name"], sick["time"]) == (LABEL, "B", "2026-11-02T13:00:00+09:00")
         assert office.blocks(kind="upload", until="2026-11-02")["B"]["now"]["raw"]["views"] == 1
         assert office.get("blocks", until="2026-11-02")["estate"]["seen"] == "unvisited"
         png = office.client.get(f"/api/findings/{sick['finding']['id']}/overlay.png").content
@@ -162,6 +163,7 @@ def test_an_upload_is_placed_by_its_exif_and_its_damage_map_lies_on_the_lesion(t
         assert centre == pytest.approx([380 / 480, 80 / 360], abs=0.05)
         sound = office.client.post("/api/photos", content=phone_photo([], has_place=False)).json()
         assert (sound["status"], sound["lat"], sound["finding"]["has_photo"]) == ("healthy", None, True)
+        assert sound["time"] == "2026-11-02T09:30:00+09:00"
         for content, words in (
             (phone_photo([])[:3000], "cut.jpg: truncated"),
             (b"%PDF", "not a picture"),
