@@ -12,7 +12,7 @@ VENV_FLAGS = $(if $(findstring tegra,$(shell uname -r)),--system-site-packages)
 
 # The camera goes through the environment, so that the shell never reads a path or a password as code.
 demo: export DEMO_CAMERA := $(value CAMERA)
-demo: install
+demo: $(VENV)/dashboard.stamp
 	@$(BIN)/edge demo $${DEMO_CAMERA:+--camera "$$DEMO_CAMERA"}
 
 install: $(VENV)/node.stamp
@@ -25,14 +25,16 @@ test: lint system-parts
 JETPACK_TESTS = tests/engine/test_diagnoser.py tests/engine/test_pictures.py tests/engine/test_quality.py \
 	tests/engine/test_resize.py tests/engine/test_visushrink.py tests/engine/runners/test_every_runner.py \
 	tests/edge/test_capture.py tests/edge/test_delivery.py tests/edge/test_findings.py tests/edge/test_position.py \
-	tests/edge/test_settings.py tests/edge/test_patrol.py::test_a_robot_directs_a_node_that_reports_to_systemd_and_prometheus \
+	tests/edge/test_settings.py tests/edge/dashboard/test_outlines.py tests/edge/dashboard/test_review.py \
+	tests/edge/test_patrol.py::test_a_robot_directs_a_node_that_reports_to_systemd_and_prometheus \
 	tests/test_installed.py::test_the_base_install_has_wheels_for_a_jetson
 test-jetpack: .venv-jetpack/jetpack.stamp system-parts
 	.venv-jetpack/bin/python -c "import cv2, numpy; assert (numpy.__version__[0], cv2.__version__[0]) == ('1', '4')"
 	.venv-jetpack/bin/pytest $(PYTEST_FLAGS) $(JETPACK_TESTS)
 
 # Real peers for the tests, which skip with a reason without them. Only root installs them.
-SYSTEM_PARTS = faketime ffmpeg gir1.2-gst-rtsp-server-1.0 gpsd gpsd-clients gstreamer1.0-plugins-good python3-gi systemd
+SYSTEM_PARTS = chromium faketime ffmpeg gir1.2-gst-rtsp-server-1.0 gpsd gpsd-clients gstreamer1.0-plugins-good \
+	python3-gi systemd
 system-parts:
 	@[ "$$(dpkg-query --show --showformat '$${db:Status-Status}\n' $(SYSTEM_PARTS) 2>&1 | sort -u)" = installed ] || \
 		{ [ "$$(id -u)" = 0 ] && apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
@@ -60,9 +62,13 @@ $(VENV)/node.stamp: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python $(PIP_INSTALL) --editable .
 	@touch $@
 
+$(VENV)/dashboard.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python $(PIP_INSTALL) --editable '.[dashboard]'
+	@touch $@ $(VENV)/node.stamp
+
 $(VENV)/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python $(PIP_INSTALL) --editable '.[dashboard,train,dev]'
-	@touch $@ $(VENV)/node.stamp
+	@touch $@ $(VENV)/node.stamp $(VENV)/dashboard.stamp
 
 .venv-jetpack/jetpack.stamp: pyproject.toml constraints.txt
 	PYENV_VERSION=3.10 python3.10 -m venv .venv-jetpack
