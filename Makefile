@@ -8,7 +8,7 @@ PYTEST_FLAGS ?= --numprocesses 2 --dist loadfile
 # On a Jetson, OpenCV and TensorRT are the system's.
 VENV_FLAGS = $(if $(findstring tegra,$(shell uname -r)),--system-site-packages)
 
-.PHONY: demo install test test-jetpack system-parts lint bench lock
+.PHONY: demo install test test-jetpack system-parts lint bench starter lock
 
 # The camera goes through the environment, so that the shell never reads a path or a password as code.
 demo: export DEMO_CAMERA := $(value CAMERA)
@@ -49,6 +49,18 @@ lint: $(VENV)/dev.stamp
 
 bench: $(VENV)/dev.stamp .venv-peer/peer.stamp
 	$(BIN)/python -m benchmarks.speed --peer-python .venv-peer/bin/python
+
+# DATA is the folder that holds bush and sickness. After a kill, the same command resumes.
+STARTER_PHOTOS = "$(DATA)/bush" "$(DATA)/sickness"
+starter: build/starter/pruned.bundle
+	$(BIN)/edge calibrate confidence $(STARTER_PHOTOS) --model $< --unfamiliar 0.05 --out build/starter/fitted.bundle
+	$(BIN)/edge calibrate int8 $(STARTER_PHOTOS) --model build/starter/fitted.bundle --out engine/starter/starter.bundle
+
+build/starter/pruned.bundle: build/starter/whole.bundle
+	$(BIN)/edge prune $< $(STARTER_PHOTOS) --method taylor --keep 0.72 --no-distil --epochs 12 --seed 1 --out $@
+
+build/starter/whole.bundle: | $(VENV)/dev.stamp
+	$(BIN)/edge train $(STARTER_PHOTOS) --preset field --epochs 3 --out $@
 
 # Needs uv. Versions already in the file are kept where they still fit.
 lock:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibrate.features import fit_atlas, fit_reaches, own_distances
+from calibrate.features import USUAL_UNFAMILIAR, fit_atlas, fit_reaches, own_distances
 from calibrate.naming import fit_naming
 from calibrate.photos import outputs_of, spread_over_classes, targets_of
 from engine.atlas import Atlas
@@ -31,7 +31,9 @@ def checked_classes(targets: np.ndarray, classes: int) -> np.ndarray:
     return np.bincount(targets, minlength=classes) >= MIN_VALIDATION_PHOTOS
 
 
-def calibrated(bundle: Bundle, runner: Runner, dataset: Dataset, false_alarms: float | None = None) -> Bundle:
+def calibrated(
+    bundle: Bundle, runner: Runner, dataset: Dataset, false_alarms: float | None = None, unfamiliar: float | None = None
+) -> Bundle:
     """Every threshold is set on the validation photos, against an atlas and names that were fitted without them.
 
     Those two are then fitted again to all the photos, because each further shoot makes them hold on more others.
@@ -45,12 +47,13 @@ def calibrated(bundle: Bundle, runner: Runner, dataset: Dataset, false_alarms: f
         Atlas.unpack(fit_atlas(np.concatenate(features[part]), targets[part].repeat(2)).pack())
         for part in (~is_val, slice(None))
     )
-    checked, strangers = checked_classes(targets_of(dataset.val, labels), len(labels)), is_val & is_sick
-    distances = own_distances(trial, features[strangers, 0], targets[strangers])
+    checked, sick_val = checked_classes(targets_of(dataset.val, labels), len(labels)), is_val & is_sick
+    distances = own_distances(trial, features[sick_val, 0], targets[sick_val])
+    reaches = fit_reaches(distances, targets[sick_val], atlas.classes, unfamiliar or USUAL_UNFAMILIAR)
     calibration = Calibration(
         temperature=fit_temperature(logits, targets[is_val]),
         unchecked_labels=tuple(label for label, enough in zip(labels, checked, strict=True) if not enough),
-        reaches=tuple(fit_reaches(distances, targets[strangers], atlas.classes)) if strangers.any() else (),
+        reaches=tuple(reaches),
     )
     before = probabilities(logits[is_sick[is_val]], calibration.temperature)
     lessons = fit_naming(trial, features[is_sick], targets[is_sick], is_val[is_sick], before)

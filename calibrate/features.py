@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from engine.atlas import Atlas, floored
+from engine.atlas import ANY_DISTANCE, Atlas, floored
 
 MAX_CENTRES, VIEWS_A_CENTRE, AXES = 12, 24, 96
 VIEWS_AN_AXIS = 6
-FAMILIAR_SHARE = 0.95  # of held-out photos
+USUAL_UNFAMILIAR = 0.005  # the share of held-out photos that may lose their name
 TRUSTED_PHOTOS = 8  # with this many, a class's own distances count as much as those of all classes
 
 
@@ -43,14 +43,18 @@ def own_distances(atlas: Atlas, features: np.ndarray, targets: np.ndarray) -> np
     return np.where(atlas.classes == targets[:, None], atlas.distances(features), np.inf).min(1)
 
 
-def fit_reaches(distances: np.ndarray, targets: np.ndarray, classes: np.ndarray) -> list[float]:
+def fit_reaches(
+    distances: np.ndarray, targets: np.ndarray, classes: np.ndarray, unfamiliar: float = USUAL_UNFAMILIAR
+) -> list[float]:
     """One for each of `classes`, from held-out photos. Each has its own usual distance, and all share a margin."""
     logs, targets = np.log(distances[np.isfinite(distances)] + 1e-6), targets[np.isfinite(distances)]
+    if not len(logs):
+        return [ANY_DISTANCE] * len(classes)
     overall = np.median(logs)
     usual = dict.fromkeys(classes.tolist(), overall)
     for target in np.unique(targets).tolist():
         own = logs[targets == target]
         usual[target] = (len(own) * np.median(own) + TRUSTED_PHOTOS * overall) / (len(own) + TRUSTED_PHOTOS)
     # A few photos say little about the farthest that the next hundred will lie.
-    margin = np.quantile(logs - [usual[target] for target in targets.tolist()], FAMILIAR_SHARE) + 5 / len(logs)
+    margin = np.quantile(logs - [usual[target] for target in targets.tolist()], 1 - unfamiliar) + 5 / len(logs)
     return [round(float(np.exp(usual[target] + margin)), 3) for target in classes.tolist()]

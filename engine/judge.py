@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.atlas import Atlas
+from engine.atlas import ANY_DISTANCE, Atlas
 from engine.bundle import Bundle
 from engine.lessons import Lesson, unpack_lessons
 from engine.runners.base import Outputs
@@ -95,6 +95,7 @@ class Judge:
 
 def _estate_share(lesson: Lesson, features: np.ndarray, remoteness: np.ndarray) -> np.ndarray:
     """A view that was familiar before the lesson needs more to be taken for the estate's, and a stranger less."""
-    strangeness = STRANGENESS_GAIN * (remoteness[:, : lesson.centres.min()].min(1) - 1)
+    earlier = remoteness[:, : lesson.centres.min()].min(1)
+    strangeness = STRANGENESS_GAIN * (earlier - 1) * (earlier > 1000 / ANY_DISTANCE)
     logits = lesson.gate_logits(features) + strangeness.clip(-MAX_STRANGENESS, MAX_STRANGENESS)
     return (1 + np.tanh(logits / 2)) / 2 * (remoteness[:, lesson.centres].min(1) <= ESTATE_REACH)

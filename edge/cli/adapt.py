@@ -15,6 +15,7 @@ def adapt(data: DataArgument, out: OutOption, model: ModelOption = None, seed: S
     """Teach a bundle an estate's own photos, from a few of each class. It keeps the classes that it knew."""
     from engine.bundle import Bundle
     from engine.datasets import read_unsplit
+    from engine.verdicts import HEALTHY
     from train.adapting.pipeline import adapt_bundle
 
     old = Bundle.load(model)
@@ -30,6 +31,8 @@ def adapt(data: DataArgument, out: OutOption, model: ModelOption = None, seed: S
     show(f"wrote {out}: model {adapted.bundle.id}, from {old.id}; new classes: {', '.join(added) or 'none'}")
     if few := sorted(set(adapted.bundle.calibration.unchecked_labels) & set(dataset.labels)):
         show(f"too few photos to check, so answered as unknown: {', '.join(few)}")
+    if HEALTHY not in dataset.labels:
+        show("there were no healthy photos, so it has learnt names alone: what it flags as damaged is as before")
     if dataset.left_out:
         raise TeascoutError(f"the bundle was adapted without {dataset.left_out} unreadable photos, named above")
 

@@ -15,7 +15,7 @@ calibrate.command()(camera)
 
 def _rate(rate: float | None) -> float | None:
     if rate is not None and not 0 < rate <= 0.5:
-        raise typer.BadParameter("give a share above 0 and up to 0.5, such as 0.02 for 2 healthy frames in 100")
+        raise typer.BadParameter("give a share above 0 and up to 0.5, such as 0.02 for 2 in 100")
     return rate
 
 
@@ -27,6 +27,10 @@ def confidence(
     false_alarms: Annotated[
         float | None,
         typer.Option(metavar="SHARE", callback=_rate, help="Of healthy frames, to be flagged. Left out: at most 0.05."),
+    ] = None,
+    unfamiliar: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", callback=_rate, help="Of known sick photos, to go unnamed. Left out: 0.005."),
     ] = None,
 ) -> None:
     """Set the alarm for a rate of false alarms, from healthy photos. With photos of every class, also fit the
@@ -40,6 +44,10 @@ def confidence(
     bundle = Bundle.load(model)
     brought = {sample.label for part in list_sources(data, bundle.labels) for sample in part}
     is_whole = brought == set(bundle.labels) and not bundle.is_adapted
+    if unfamiliar and not is_whole:
+        raise DataError(
+            "--unfamiliar needs photos of just the classes that the network was trained on, before adapting"
+        )
     dataset = read_dataset(data, bundle) if is_whole else read_unsplit(data, bundle)
     trained_on = bundle.digests("train")
     unseen = [s for s in dataset.val + (() if is_whole else dataset.train) if s.digest not in trained_on]
@@ -51,7 +59,7 @@ def confidence(
         )
     with CpuRunner(bundle.network) as runner:
         if is_whole:
-            bundle = calibrated(bundle, runner, dataset, false_alarms)
+            bundle = calibrated(bundle, runner, dataset, false_alarms, unfamiliar)
         else:
             bundle = with_alarm(bundle, runner, unseen, false_alarms)
     bundle.save(out)

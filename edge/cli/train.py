@@ -32,7 +32,10 @@ def train(
     out: OutOption,
     arch: Annotated[str | None, typer.Option(metavar="NAME", help="One that `edge models` lists.")] = None,
     preset: Annotated[
-        str, typer.Option(metavar="teascout|wavelitenet|i-mobilenetv2", help="Our recipe, or a paper's.")
+        str,
+        typer.Option(
+            metavar="teascout|field|wavelitenet|i-mobilenetv2", help="field is for other farms than the photos' own."
+        ),
     ] = "teascout",
     epochs: EpochsOption = None,
     batch_size: BatchSizeOption = None,
@@ -40,7 +43,10 @@ def train(
     loss: Annotated[str | None, typer.Option(metavar="focal|cross-entropy")] = None,
     augment: Annotated[
         str | None,
-        typer.Option(metavar="LIST", help="none, or some of scale,rotate,light,colour,blur,noise,transplant."),
+        typer.Option(
+            metavar="LIST",
+            help="none, or some of scale,rotate,light,colour,blur,noise,transplant,camera,scenes,lesions.",
+        ),
     ] = None,
     visushrink: Annotated[
         bool | None, typer.Option("--visushrink/--no-visushrink", help="Denoise each view, here and on the node.")

@@ -12,6 +12,7 @@ from engine.datasets import read_dataset
 from engine.errors import TeascoutError
 from engine.reference import record_reference
 from engine.runners.cpu import CpuRunner
+from engine.verdicts import Calibration
 from tests.support.processes import assert_one_line_error, edge
 
 # It tells green from red by a difference that `fragile` carries beside a value 10,000 times as large.
@@ -43,7 +44,8 @@ def toy(starter):
     model.graph.initializer.extend(numpy_helper.from_array(w.astype("f4"), name) for name, w in WEIGHTS.items())
     network = model.SerializeToString()
     reference = record_reference(CpuRunner(network), starter.preprocessing)
-    return replace(starter, network=network, labels=("healthy", "Red Rust"), reference=reference, int8_ranges={})
+    unfitted = {"calibration": Calibration(), "lessons": b"", "int8_ranges": {}}
+    return replace(starter, network=network, labels=("healthy", "Red Rust"), reference=reference, **unfitted)
 
 
 @pytest.fixture

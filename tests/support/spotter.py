@@ -48,7 +48,7 @@ def write_spotter(path, label=LABEL):
     parts = {"labels": ("healthy", label), "calibration": Calibration(), "preprocessing": Preprocessing(size=112)}
     with CpuRunner(network) as runner:
         reference = record_reference(runner, parts["preprocessing"])
-    replace(Bundle.load(), network=network, reference=reference, int8_ranges={}, **parts).save(path)
+    replace(Bundle.load(), network=network, reference=reference, int8_ranges={}, lessons=b"", **parts).save(path)
     return path
 
 

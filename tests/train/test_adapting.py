@@ -83,7 +83,8 @@ def test_a_bundle_of_format_1_can_be_adapted(small, tmp_path):
 
 
 def test_labels_that_would_undo_what_it_knows_are_refused(small, tmp_path):
-    photos(tmp_path / "swapped" / "train", "赤 rust", range(100, 102), look="healthy")
+    photos(tmp_path / "swapped" / "train", "赤 rust", range(100, 106), look="healthy")
+    photos(tmp_path / "swapped" / "train", "healthy", range(120, 126), look="赤 rust")
     photos(tmp_path / "swapped" / "val", "healthy", range(110, 116))
     done = edge("adapt", tmp_path / "swapped", "--model", small, "--out", tmp_path / "x")
     assert done.returncode == 1

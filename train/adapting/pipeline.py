@@ -12,7 +12,7 @@ from calibrate.confidence import MIN_HEALTHY_PHOTOS, MIN_VALIDATION_PHOTOS, dama
 from calibrate.features import cluster, fit_reaches, own_distances
 from calibrate.photos import spread_over_classes, targets_of
 from calibrate.regression import SHARPNESSES, Regression
-from engine.atlas import Atlas
+from engine.atlas import ANY_DISTANCE, Atlas
 from engine.bundle import Bundle
 from engine.datasets import Sample
 from engine.errors import DataError
@@ -26,8 +26,7 @@ from train.adapting.photos import MAX_PHOTOS, folds_of, look_at
 TRUSTS = (0, 0.25, 0.5, 0.75, 1)
 RECALLED_VIEWS = 1500
 # The gate is fitted to 1 for the estate and 0 for all that the bundle knew. Photos of other leaves score lower.
-GATE_MIDDLE, GATE_SHARPNESS = 0.45, 20
-ANY_DISTANCE = 1e9
+GATE_MIDDLE, GATE_SHARPNESS = 0.4, 20
 
 log = logging.getLogger(__name__)
 
