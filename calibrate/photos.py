@@ -37,7 +37,7 @@ def batches(
 def _tile_of(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     rows, columns = np.ceil(rng.uniform(*TILE_SIDES) * np.array(pixels.shape[:2])).astype(int)
     top, left = (rng.integers(spare + 1) for spare in (len(pixels) - rows, pixels.shape[1] - columns))
-    return np.ascontiguousarray(np.rot90(pixels[top : top + rows, left : left + columns], rng.integers(4)))
+    return np.ascontiguousarray(np.rot90(pixels[top : top + rows, left : left + columns], int(rng.integers(4))))
 
 
 def spread_over_classes(samples: Sequence[Sample], count: int) -> list[Sample]:

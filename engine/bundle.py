@@ -118,13 +118,14 @@ class Bundle:
                 f"{path}: bundle format {manifest['format']} is newer than the {FORMAT_VERSION} that this release "
                 "reads; upgrade Teascout"
             )
-        calibration = {name: tuple(x) if isinstance(x, list) else x for name, x in manifest["calibration"].items()}
+        calibration = manifest["calibration"]
+        lists = {name: tuple(values) for name, values in calibration.items() if isinstance(values, list)}
         bundle = cls(
             network=archive.read(NETWORK),
             architecture=manifest["architecture"],
             labels=tuple(manifest["labels"]),
             preprocessing=Preprocessing(**manifest["preprocessing"]),
-            calibration=Calibration(**calibration),
+            calibration=Calibration(**calibration | lists),
             features=archive.read(FEATURES),
             reference=archive.read(REFERENCE),
             training=manifest["training"],

@@ -62,7 +62,7 @@ class Batches(data.Dataset[Batch]):
             inputs = {way: batch.half() for way, batch in inputs.items()}
         answers = np.array([self.labels == label if label else self.damage / self.damage.sum() for label in labels])
         cells = np.array([cv2.resize(mask, (REGION_CELLS,) * 2, interpolation=cv2.INTER_AREA) for mask in leaves])
-        regions = cells * answers[:, self.damage].any(1)[:, None, None]
+        regions = cells * (answers @ self.damage > 0).reshape(-1, 1, 1)
         return Batch(inputs, torch.tensor(answers, dtype=torch.float32), torch.from_numpy(regions[:, None]))
 
     def _chosen(self, step: int) -> np.ndarray:

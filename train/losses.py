@@ -23,7 +23,7 @@ def status_loss(logits: Tensor, answers: Tensor, is_damage: Tensor) -> Tensor:
 
 def damage_loss(damage: Tensor, regions: Tensor) -> Tensor:
     """Teach the map that there is damage somewhere inside each region, and nowhere outside it."""
-    cover = functional.adaptive_avg_pool2d(regions, damage.shape[2:]).flatten(1)
+    cover = functional.adaptive_avg_pool2d(regions, (damage.shape[2], damage.shape[3])).flatten(1)
     cells, total = damage.flatten(1), torch.zeros((), device=damage.device)
     for sign, weights in ((-1, cover), (1, (cover == 0).float())):
         mass = weights.sum(1)

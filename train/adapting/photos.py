@@ -12,6 +12,7 @@ from engine.cores import usable_cores
 from engine.datasets import Sample
 from engine.errors import DataError
 from engine.progress import track
+from engine.runners.base import Outputs
 from engine.runners.cpu import CpuRunner
 from train.augment import augment
 
@@ -31,7 +32,7 @@ def look_at(bundle: Bundle, samples: Sequence[Sample], seed: int) -> tuple[np.nd
         changed = (augment(pixels, way.size, AUGMENTATIONS, rng) for _ in range(count - 1))
         return way.batch_of([way.resize(pixels), *changed])
 
-    seen = []
+    seen: list[Outputs] = []
     with CpuRunner(bundle.network) as runner, ThreadPoolExecutor(cores) as pool:
         for start in track(range(0, len(samples), cores), "looking at the photos"):
             seen += map(runner.run, list(pool.map(batch_for, range(start, min(start + cores, len(samples))))))

@@ -119,7 +119,8 @@ class Stage:
         label, is_plucked = self.samples[index].label, self._is_plucked(index)
         places = np.argwhere(mask)[:, ::-1] / MASK_PX
         for _ in range(FRAMING_TRIES):
-            zoom = log_uniform(*ZOOMS[rng.choice(len(ZOOMS), p=ZOOM_CHANCES)], rng)
+            least, most = ZOOMS[rng.choice(len(ZOOMS), p=ZOOM_CHANCES)]
+            zoom = log_uniform(least, most, rng)
             zoom = max(zoom, LEAST_SICK_ZOOM) if is_damage(label) else zoom
             target = places[rng.integers(len(places))] if len(places) and rng.random() < 0.7 else None
             framing = _framing(zoom, target, rng)
