@@ -18,6 +18,7 @@ from edge.dashboard.uploads import Uploads
 from edge.dashboard.web.app import create_app
 from edge.dashboard.web.board import Board
 from edge.dashboard.web.server import Listener
+from edge.link.endpoints import LinkError
 from edge.link.keys import Keys
 from edge.link.publisher import Publisher
 from edge.state import locked
@@ -63,9 +64,7 @@ def running_dashboard(options: Options, stop: threading.Event) -> Iterator[Runni
             log.warning("the pages are not encrypted, so the password crosses the network as it is; see --tls-cert")
         store = Store(stack.enter_context(opened_database(state, create=True)))
         receiver = stack.enter_context(closing(Receiver(options.bind, store, keys)))
-        alerts = (
-            stack.enter_context(closing(Publisher(options.alerts, stop, False, keys=keys))) if options.alerts else None
-        )
+        alerts = stack.enter_context(closing(_publisher(options.alerts, keys, stop))) if options.alerts else None
         uploads = stack.enter_context(closing(Uploads(store, options.model)))
         app = create_app(Board(store, receiver, uploads, background, login, options.banner))
         jobs: list[Callable[[], None]] = [
@@ -83,3 +82,10 @@ def running_dashboard(options: Options, stop: threading.Event) -> Iterator[Runni
                 stop.set()
         for job in started:
             job.result()
+
+
+def _publisher(endpoint: str, keys: Keys, stop: threading.Event) -> Publisher:
+    try:
+        return Publisher(endpoint, stop, lossless=False, keys=keys)
+    except LinkError as error:
+        raise LinkError(str(error).replace("--bind", "--alerts")) from None

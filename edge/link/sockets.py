@@ -59,7 +59,7 @@ class Door:
         except zmq.ZMQError as error:
             self.close()
             raise LinkError(
-                f"cannot listen on {endpoint.address}: {error.strerror}; stop what uses it, or give another address"
+                f"cannot listen on {endpoint.address}: {error.strerror}; stop what uses it, or give another --bind"
             ) from error
         self.address = socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
