@@ -53,6 +53,7 @@ def calibrated(
     calibration = Calibration(
         temperature=fit_temperature(logits, targets[is_val]),
         unchecked_labels=tuple(label for label, enough in zip(labels, checked, strict=True) if not enough),
+        unfamiliar=unfamiliar,
         reaches=tuple(reaches),
     )
     before = probabilities(logits[is_sick[is_val]], calibration.temperature)
@@ -61,9 +62,22 @@ def calibrated(
     return with_alarm(fitted, runner, dataset.val, false_alarms)
 
 
+def covers(dataset: Dataset, bundle: Bundle) -> bool:
+    """Whether these photos can take the place of those that the bundle was calibrated on."""
+    if bundle.is_adapted or dataset.labels != bundle.labels or not dataset.val:
+        return False
+    checked = np.array(bundle.labels)[checked_classes(targets_of(dataset.val, bundle.labels), len(bundle.labels))]
+    return {*checked, *bundle.calibration.unchecked_labels} == set(bundle.labels)
+
+
+def unseen_healthy(bundle: Bundle, samples: Sequence[Sample]) -> list[Sample]:
+    trained_on = bundle.digests("train")
+    return [sample for sample in samples if sample.label == HEALTHY and sample.digest not in trained_on]
+
+
 def with_alarm(bundle: Bundle, runner: Runner, held_out: Sequence[Sample], false_alarms: float | None) -> Bundle:
     """From the healthy photos among `held_out`, whole and as tiles would see them."""
-    healthy = _at_most([sample for sample in held_out if sample.label == HEALTHY])
+    healthy = _at_most(unseen_healthy(bundle, held_out))
     if len(healthy) < MIN_HEALTHY_PHOTOS or not any(map(is_damage, bundle.labels)):
         return replace(bundle, calibration=replace(bundle.calibration, alarm_slope=UNFITTED_SLOPE))
     chances = Judge(bundle).chances(outputs_of(runner, healthy, bundle.preprocessing, TILES_A_PHOTO))
@@ -82,7 +96,7 @@ def fit_alarm(calibration: Calibration, healthy_logits: np.ndarray, false_alarms
     slope = float(np.mean(healthy_logits[healthy_logits >= start] - start))
     level = start + slope * math.log(TAIL_SHARE / rate) if rate < TAIL_SHARE else np.quantile(healthy_logits, 1 - rate)
     level = float(level if false_alarms else max(level, 0))
-    return replace(calibration, false_alarms=rate, alarm_logit=round(level, 3), alarm_slope=round(slope, 3))
+    return replace(calibration, false_alarms=false_alarms, alarm_logit=round(level, 3), alarm_slope=round(slope, 3))
 
 
 def damage_logits(chances: np.ndarray, labels: Sequence[str]) -> np.ndarray:

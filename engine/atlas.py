@@ -4,6 +4,7 @@ It tells a stranger from a known disease (Lee et al., 2018, arXiv:1807.03888), a
 when a bundle is adapted.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -50,13 +51,16 @@ class Atlas:
         squares = np.square(white).sum(1, keepdims=True) - 2 * _product(white, centres.T) + lengths
         return np.sqrt(np.maximum(squares, 0) / len(self.scale))
 
-    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def draw(self, count: int, rng: np.random.Generator, but_for: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray]:
         """Made-up features that stand in for the training photos, and their classes."""
         weights = np.sqrt(self.counts, dtype=float)
+        weights[list(but_for)] = 0
         centres = rng.choice(len(weights), count, p=weights / weights.sum())
-        noise = rng.standard_normal((count, len(self.scale)), np.float32)
-        offsets = self.scale * (noise + (noise @ self.axes.T * (self.deviations - 1)) @ self.axes)
-        return self.centres[centres] + offsets, self.classes[centres]
+        return self.around(centres, rng), self.classes[centres]
+
+    def around(self, centres: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        noise = rng.standard_normal((*centres.shape, len(self.scale)), np.float32)
+        return self.centres[centres] + self.scale * (noise + (noise @ self.axes.T * (self.deviations - 1)) @ self.axes)
 
     @cached_property
     def _white_centres(self) -> tuple[np.ndarray, np.ndarray]:

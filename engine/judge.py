@@ -42,6 +42,19 @@ class Judge:
         """Each view's calibrated probability of each label."""
         return self._with_lessons(outputs)[0]
 
+    def lessons_for(self, features: np.ndarray) -> list[tuple[Lesson, np.ndarray]]:
+        """Each lesson, and how far it applies to each view."""
+        shares = {lesson: np.ones(len(features)) for lesson in self._lessons}
+        if estates := [lesson for lesson in self._lessons if len(lesson.centres)]:
+            remoteness = self._remoteness(features)
+            # A view that the network's own photos make familiar needs more to be taken for an estate's.
+            at_home = remoteness[:, : estates[0].centres.min()].min(1)
+            strangeness = (STRANGENESS_GAIN * (at_home - 1)).clip(-MAX_STRANGENESS, MAX_STRANGENESS)
+            for lesson in estates:
+                logits = lesson.gate_logits(features) + strangeness * (at_home > 1000 / ANY_DISTANCE)
+                shares[lesson] = (1 + np.tanh(logits / 2)) / 2 * (remoteness[:, lesson.centres].min(1) <= ESTATE_REACH)
+        return list(shares.items())
+
     def _with_lessons(self, outputs: Outputs) -> tuple[np.ndarray, np.ndarray]:
         """The chances, and how much of each view's came from an estate's lesson."""
         chances, taught = np.zeros((len(outputs.logits), len(self._labels))), np.zeros(len(outputs.logits))
@@ -49,13 +62,9 @@ class Judge:
             np.nan_to_num(outputs.logits), self._calibration.temperature
         )
         features = np.nan_to_num(outputs.features)
-        remoteness = self._remoteness(features) if any(len(lesson.centres) for lesson in self._lessons) else None
-        for lesson in self._lessons:
-            share = np.ones(len(features))
-            if remoteness is not None and len(lesson.centres):
-                share = _estate_share(lesson, features, remoteness)
-                taught += share * (1 - taught)
+        for lesson, share in self.lessons_for(features):
             chances += share[:, None] * (lesson.chances(features, chances, self.damage, self.healthy) - chances)
+            taught += share * (1 - taught) * bool(len(lesson.centres))
         return chances, taught
 
     def _judged(self, outputs: Outputs, boxes: Sequence[Box], alarm: float) -> list[Tile]:
@@ -91,11 +100,3 @@ class Judge:
         """From each view to each centre, as a share of that centre's reach."""
         assert self._atlas
         return self._atlas.distances(features) / self._reaches
-
-
-def _estate_share(lesson: Lesson, features: np.ndarray, remoteness: np.ndarray) -> np.ndarray:
-    """A view that was familiar before the lesson needs more to be taken for the estate's, and a stranger less."""
-    earlier = remoteness[:, : lesson.centres.min()].min(1)
-    strangeness = STRANGENESS_GAIN * (earlier - 1) * (earlier > 1000 / ANY_DISTANCE)
-    logits = lesson.gate_logits(features) + strangeness.clip(-MAX_STRANGENESS, MAX_STRANGENESS)
-    return (1 + np.tanh(logits / 2)) / 2 * (remoteness[:, lesson.centres].min(1) <= ESTATE_REACH)

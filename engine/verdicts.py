@@ -20,7 +20,8 @@ class Calibration:
     temperature: float = 1.0
     min_confidence: float = 0.5
     unchecked_labels: tuple[str, ...] = ()  # too few validation photos to trust, so answered as unknown
-    false_alarms: float | None = None  # the share of healthy frames that the alarm was set for
+    false_alarms: float | None = None  # the share of healthy frames that the user allowed the alarm
+    unfamiliar: float | None = None  # and of known sick photos that may go unnamed
     alarm_logit: float = 0.0  # damage that is likelier than this is flagged, in a frame of one view
     alarm_slope: float = 0.0  # added for each factor of e in the number of views
     reaches: tuple[float, ...] = ()  # how far from each of the atlas's centres a view is still familiar

@@ -101,4 +101,5 @@ def make_bundle(fitted: Fitted, dataset: Dataset, recipe: Recipe, parents: list[
             }
             | notes,
         )
-        return calibrated(bundle, runner, dataset)
+        stated = parents[0].calibration if "pruning" in notes else bundle.calibration
+        return calibrated(bundle, runner, dataset, stated.false_alarms, stated.unfamiliar)

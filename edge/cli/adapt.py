@@ -32,7 +32,9 @@ def adapt(data: DataArgument, out: OutOption, model: ModelOption = None, seed: S
     if few := sorted(set(adapted.bundle.calibration.unchecked_labels) & set(dataset.labels)):
         show(f"too few photos to check, so answered as unknown: {', '.join(few)}")
     if HEALTHY not in dataset.labels:
-        show("there were no healthy photos, so it has learnt names alone: what it flags as damaged is as before")
+        show(
+            "there were no healthy photos, so it has learnt names alone: whether a leaf is damaged is judged as before"
+        )
     if dataset.left_out:
         raise TeascoutError(f"the bundle was adapted without {dataset.left_out} unreadable photos, named above")
 

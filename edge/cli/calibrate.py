@@ -35,23 +35,21 @@ def confidence(
 ) -> None:
     """Set the alarm for a rate of false alarms, from healthy photos. With photos of every class, also fit the
     temperature and the test of unfamiliarity."""
-    from calibrate.confidence import MIN_HEALTHY_PHOTOS, calibrated, with_alarm
+    from calibrate.confidence import MIN_HEALTHY_PHOTOS, calibrated, covers, unseen_healthy, with_alarm
     from engine.bundle import Bundle
     from engine.datasets import list_sources, read_dataset, read_unsplit
     from engine.runners.cpu import CpuRunner
-    from engine.verdicts import HEALTHY
 
     bundle = Bundle.load(model)
     brought = {sample.label for part in list_sources(data, bundle.labels) for sample in part}
-    is_whole = brought == set(bundle.labels) and not bundle.is_adapted
+    dataset = read_dataset(data, bundle) if brought == set(bundle.labels) else read_unsplit(data, bundle)
+    is_whole = brought == set(bundle.labels) and covers(dataset, bundle)
     if unfamiliar and not is_whole:
         raise DataError(
-            "--unfamiliar needs photos of just the classes that the network was trained on, before adapting"
+            "--unfamiliar needs training and validation photos of each class of a bundle that is not adapted"
         )
-    dataset = read_dataset(data, bundle) if is_whole else read_unsplit(data, bundle)
-    trained_on = bundle.digests("train")
-    unseen = [s for s in dataset.val + (() if is_whole else dataset.train) if s.digest not in trained_on]
-    healthy = sum(sample.label == HEALTHY for sample in unseen)
+    unseen = dataset.val if is_whole else dataset.val + dataset.train
+    healthy = len(unseen_healthy(bundle, unseen))
     if healthy < MIN_HEALTHY_PHOTOS and (false_alarms or not is_whole):
         raise DataError(
             f"the alarm needs {MIN_HEALTHY_PHOTOS} or more held-out photos in a folder called healthy that the "
@@ -64,7 +62,10 @@ def confidence(
             bundle = with_alarm(bundle, runner, unseen, false_alarms)
     bundle.save(out)
     fitted = bundle.calibration
-    show(f"wrote {out}: model {bundle.id}, temperature {fitted.temperature:g}" + " (kept)" * (not is_whole))
+    show(
+        f"wrote {out}: model {bundle.id}, "
+        + (f"temperature {fitted.temperature:g}" if is_whole else "a new alarm only")
+    )
     alarms = (f"{fitted.alarm_for(views):.3f}" for views in (1, 8))
     show("a view is flagged above a chance of damage of {} alone, and {} among 8 tiles".format(*alarms))
     if dataset.left_out:

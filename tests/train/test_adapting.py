@@ -5,9 +5,10 @@ import cv2
 import numpy as np
 import pytest
 
+from calibrate.confidence import covers
 from engine import Diagnoser
 from engine.bundle import Bundle, pack_arrays
-from engine.datasets import read_unsplit
+from engine.datasets import read_dataset, read_unsplit
 from engine.errors import TeascoutError
 from engine.reference import check_reference
 from tests.support.files import leaves, save
@@ -82,10 +83,10 @@ def test_a_bundle_of_format_1_can_be_adapted(small, tmp_path):
     assert said(new, "healthy", "赤 rust", "Blue mould") == ["healthy", "赤 rust", "Blue mould"]
 
 
-def test_labels_that_would_undo_what_it_knows_are_refused(small, tmp_path):
-    photos(tmp_path / "swapped" / "train", "赤 rust", range(100, 106), look="healthy")
-    photos(tmp_path / "swapped" / "train", "healthy", range(120, 126), look="赤 rust")
-    photos(tmp_path / "swapped" / "val", "healthy", range(110, 116))
+def test_swapped_labels_are_refused(small, tmp_path):
+    for start, (label, other) in enumerate([("ash", "Blue mould"), ("Blue mould", "ash")]):
+        photos(tmp_path / "swapped" / "train", label, range(100 + start, 108, 2), look=other)
+        photos(tmp_path / "swapped" / "val", label, range(110 + start, 118, 2))
     done = edge("adapt", tmp_path / "swapped", "--model", small, "--out", tmp_path / "x")
     assert done.returncode == 1
     assert "refused" in done.stderr.splitlines()[-1]
@@ -118,3 +119,11 @@ def test_the_alarm_is_set_from_healthy_photos_alone(small, drawn_set, tmp_path):
     assert new.alarm_for(1) < new.alarm_for(8) < 0.5
     seen = shutil.copytree(drawn_set / "Healthy", tmp_path / "seen" / "healthy").parent
     assert_one_line_error(edge("calibrate", "confidence", seen, *options), "not trained on")
+
+
+def test_photos_that_cannot_do_the_job_change_nothing(small, tmp_path):
+    photos(tmp_path / "few", "healthy", range(100, 103))
+    with pytest.raises(TeascoutError, match="calibrate confidence"):
+        adapted(Bundle.load(small), tmp_path / "few")
+    photos(tmp_path / "few", "赤 rust", range(110, 113))
+    assert not covers(read_dataset([tmp_path / "few"]), Bundle.load(small))

@@ -45,6 +45,8 @@ class Comparison:
             return f"it gets {after.right} held-out photos right, where the old one gets {before.right}"
         if after.wrong - before.wrong > max(after.right - before.right, 0) + slack:
             return f"it gets {after.wrong} held-out photos wrong, where the old one gets {before.wrong}"
+        if after.wrong > after.right + slack:
+            return f"it gets more held-out photos wrong ({after.wrong}) than right ({after.right})"
         for label in (HEALTHY, NOT_TEA):
             before, after = self.tallies(label)
             if before.right - after.right > max(MORE_FALSE_ALARMS * before.photos, 2):

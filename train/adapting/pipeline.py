@@ -20,11 +20,12 @@ from engine.judge import Judge
 from engine.lessons import Lesson, pack_lessons, unpack_lessons
 from engine.progress import track
 from engine.runners.base import Outputs
+from engine.verdicts import is_damage
 from train.adapting.comparison import Comparison
 from train.adapting.photos import MAX_PHOTOS, folds_of, look_at
 
 TRUSTS = (0, 0.25, 0.5, 0.75, 1)
-RECALLED_VIEWS = 1500
+RECALLED_VIEWS, SAME_ESTATE_SHARE = 1500, 0.5
 # The gate is fitted to 1 for the estate and 0 for all that the bundle knew. Photos of other leaves score lower.
 GATE_MIDDLE, GATE_SHARPNESS = 0.4, 20
 
@@ -45,14 +46,19 @@ class _Trial:
 
 
 def adapt_bundle(old: Bundle, photos: Sequence[Sample], val: Sequence[Sample], seed: int = 0) -> Adapted:
-    """`val` is held out for good. Without any, each of `photos` is held out in turn, and the result learns them all."""
+    """`val` is never learnt. Without enough, each of `photos` is held out in turn, and the result learns them all."""
     if len(photos) + len(val) > MAX_PHOTOS:
         log.warning("using %d of the photos, spread over the classes; `edge train` can use them all", MAX_PHOTOS)
         val = spread_over_classes(val, MAX_PHOTOS // 3)
         photos = spread_over_classes(photos, MAX_PHOTOS - len(val))
     if lacking := sorted({sample.label for sample in val} - {sample.label for sample in photos} - set(old.labels)):
         raise DataError(f"{', '.join(lacking)} has validation photos but none to learn from; add some or remove them")
-    folds = [np.arange(len(val)) + len(photos)] if val else folds_of(photos)
+    if not any(is_damage(sample.label) for sample in photos):
+        raise DataError("there are no sick photos to learn; for healthy ones alone, run `edge calibrate confidence`")
+    new, checkable = {sample.label for sample in photos} - set(old.labels), Counter(sample.label for sample in val)
+    is_enough = val and all(checkable[label] >= MIN_VALIDATION_PHOTOS for label in new)
+    first, *rest = [np.zeros(0, int)] if is_enough else folds_of(photos)
+    folds = [np.append(first, len(photos) + np.arange(len(val))), *rest]
     adapted = _Adaptation(old, [*photos, *val], *look_at(old, [*photos, *val], seed), seed).run(len(photos), folds)
     seen = {"train": photos, "val": val, "twins": ()}
     digests = {split: " ".join(sorted(old.digests(split) | {s.digest for s in part})) for split, part in seen.items()}
@@ -70,11 +76,25 @@ class _Adaptation:
         self.logits, self.features, self.targets = logits, features, targets_of(samples, labels)
         self.rng, self.judge = np.random.default_rng(seed), Judge(self.widened)
         self.before = self.judge.chances(self._outputs(np.arange(len(samples))))
-        self.regression = Regression(self.atlas, features, self.atlas.draw(RECALLED_VIEWS, self.rng)[0])
+        known = old.digests("train")
+        self.is_news = np.array([sample.digest not in known for sample in samples])
+        # An earlier lesson for this estate will be overruled, so its other classes are learnt again from its centres.
+        claims = (pair for pair in self.judge.lessons_for(features[:, 0]) if pair[1].mean() > SAME_ESTATE_SHARE)
+        self.same_estate = [centre for lesson, _ in claims for centre in lesson.centres.tolist()]
+        centres = np.array([n for n in self.same_estate if self.atlas.classes[n] not in self.targets], int)
+        self.features = np.concatenate(
+            [features, self.atlas.around(centres[:, None].repeat(features.shape[1], 1), self.rng)]
+        )
+        self.targets, self.recalled = (
+            np.append(self.targets, self.atlas.classes[centres]),
+            len(samples) + np.arange(len(centres)),
+        )
+        others = self.atlas.draw(RECALLED_VIEWS, self.rng, self.same_estate)[0]
+        self.regression = Regression(self.atlas, self.features, others)
 
     def run(self, count: int, folds: list[np.ndarray]) -> Adapted:
         """The first `count` photos are learnt."""
-        learnt, checked = np.arange(count), np.concatenate(folds)
+        learnt, checked = np.append(np.arange(count), self.recalled), np.concatenate(folds)
         trials = [
             self._trial(np.setdiff1d(learnt, fold), fold) for fold in track(folds, "trying it on held-out photos")
         ]
@@ -100,10 +120,12 @@ class _Adaptation:
                 lessons=pack_lessons([*unpack_lessons(self.old.lessons), lesson]),
             )
 
+        after = np.concatenate([Judge(bundle_of(trial)).answers(self._outputs(trial.held_out)) for trial in trials])
+        fair = self.is_news[checked] | ~self.is_news[checked].any()  # the old bundle knows the others by heart
         comparison = Comparison(
-            truth=np.array(labels)[self.targets[checked]],
-            before=self.judge.answers(self._outputs(checked)),
-            after=np.concatenate([Judge(bundle_of(trial)).answers(self._outputs(trial.held_out)) for trial in trials]),
+            truth=np.array(labels)[self.targets[checked[fair]]],
+            before=self.judge.answers(self._outputs(checked[fair])),
+            after=after[fair],
             kept=self._kept(last.lesson),
         )
         return Adapted(bundle_of(last), comparison)
@@ -156,7 +178,7 @@ class _Adaptation:
 
     def _kept(self, lesson: Lesson) -> float:
         """The share of the old photos' stand-ins that the lesson leaves alone, or gives their own class."""
-        features, classes = self.atlas.draw(RECALLED_VIEWS, self.rng)
+        features, classes = self.atlas.draw(RECALLED_VIEWS, self.rng, self.same_estate)
         named = lesson.classes[lesson.scores(features).argmax(1)]
         return float(np.mean((lesson.gate_logits(features) < 0) | (named == classes)))
 

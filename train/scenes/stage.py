@@ -40,7 +40,8 @@ class Stage:
     """Makes scenes of training photos. With `lesions` among the augmentations, some healthy leaves are damaged."""
 
     def __init__(self, samples: Sequence[Sample], side: int, augmentations: Collection[str]) -> None:
-        self.samples, self.side, self.draws_lesions = samples, side, "lesions" in augmentations
+        self.samples, self.side = samples, side
+        self.draws_lesions = "lesions" in augmentations and any(is_damage(sample.label) for sample in samples)
         with ThreadPoolExecutor(usable_cores()) as pool:
             self.outlines = list(track(pool.map(outlines_of, samples), "outlining leaves", len(samples)))
         self.boxed = [index for index, sample in enumerate(samples) if sample.leaves]
