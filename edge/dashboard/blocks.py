@@ -28,6 +28,7 @@ class Imported:
     changed: int
     removed: int
     passed_over: int
+    joined: int  # shapes that became part of a block, because they bore its name
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ def import_outlines(store: Store, outlines: Outlines, replaces: bool) -> Importe
         _drop_unused(connection)
     store.refile_some()
     changed = len(before.intersection(ids))
-    return Imported(len(ids) - changed, changed, (len(before) - changed) * replaces, outlines.passed_over)
+    removed = (len(before) - changed) * replaces
+    return Imported(len(ids) - changed, changed, removed, outlines.passed_over, outlines.joined)
 
 
 def remove_outline(store: Store, block: int) -> None:

@@ -1,7 +1,9 @@
 """Block outlines from GeoJSON, KML, KMZ or a zipped shapefile, as polygons in WGS 84."""
 
+import codecs
 import io
 import json
+import re
 import struct
 import warnings
 import zipfile
@@ -9,6 +11,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, ParseError
@@ -27,6 +30,7 @@ MAX_FILE_BYTES, MAX_UNPACKED_BYTES = 32 << 20, 128 << 20
 MAX_BLOCKS, MAX_CORNERS = 5000, 1_000_000
 FURTHEST_TEA = 60  # degrees from the equator. The gardens in Scotland are at 59
 NAME_FIELDS = ("block name", "blockname", "block", "block no", "block id", "name", "section", "field", "field no", "id")
+UNTITLED = ("untitled polygon", "untitled path", "untitled measurement")  # what Google Earth calls each new shape
 WGS_84 = "OGC:CRS84"
 DAMAGE = (
     *(ValueError, TypeError, LookupError, AttributeError, EOFError, RuntimeError, struct.error, zlib.error, ParseError),
@@ -44,6 +48,7 @@ class Feature(NamedTuple):
 class Outlines:
     by_name: dict[str, shapely.Geometry]
     passed_over: int  # points, open lines and features without a shape
+    joined: int = 0  # features that bore the name of an earlier one
 
 
 def read_outlines(content: bytes, name_field: str | None = None, crs: str | None = None) -> Outlines:
@@ -66,7 +71,8 @@ def read_outlines(content: bytes, name_field: str | None = None, crs: str | None
         parts[spelt.setdefault(name.casefold(), name)].append(_in_degrees(name, area.geometry, projections[area.crs]))
     if len(parts) > MAX_BLOCKS:
         raise RequestError(f"it has more than the limit of {MAX_BLOCKS:,} blocks")
-    return Outlines({name: shapely.union_all(pieces) for name, pieces in parts.items()}, len(features) - len(areas))
+    by_name = {name: shapely.union_all(pieces) for name, pieces in parts.items()}
+    return Outlines(by_name, len(features) - len(areas), len(areas) - len(parts))
 
 
 def _features(content: bytes) -> Iterator[Feature]:
@@ -74,6 +80,8 @@ def _features(content: bytes) -> Iterator[Feature]:
         return _from_zip(content)
     if content.startswith(b"\0\0\x27\x0a"):
         raise RequestError("a .shp file alone has no names and no projection; zip it with its .dbf and .prj")
+    if content.startswith(b"SQLite format 3"):
+        raise RequestError("a GeoPackage is not read; in QGIS, export the layer as GeoJSON")
     return _from_kml(content) if b"<" in content[:100].partition(b"{")[0] else _from_geojson(content)
 
 
@@ -92,9 +100,12 @@ def _from_geojson(content: bytes) -> Iterator[Feature]:
 def _from_kml(content: bytes) -> Iterator[Feature]:
     def corners(parent: Element, path: str) -> list[list[list[float]]]:
         texts = (",".join(part.strip() for part in (one.text or "").split(",")) for one in parent.iterfind(path))
-        return [[[float(number) for number in corner.split(",")[:2]] for corner in text.split()] for text in texts]
+        lines = ([[float(number) for number in corner.split(",")[:2]] for corner in text.split()] for text in texts)
+        return [line for line in lines if len(line) > 2]  # a stray click in Google Earth leaves a shorter one
 
-    for mark in ElementTree.fromstring(content.lstrip()).iterfind(".//{*}Placemark"):
+    # ArcMap writes this attribute without declaring its prefix.
+    content = re.sub(rb'xsi:schemaLocation="[^"]*"', b"", content.removeprefix(codecs.BOM_UTF8).lstrip())
+    for mark in ElementTree.fromstring(content).iterfind(".//{*}Placemark"):
         fields = {one.get("name"): one.text for one in mark.iterfind(".//{*}SimpleData")}
         fields |= {one.get("name"): one.findtext("{*}value") for one in mark.iterfind(".//{*}Data")}
         shapes: list[shapely.Geometry] = [
@@ -102,8 +113,10 @@ def _from_kml(content: bytes) -> Iterator[Feature]:
         ]
         for polygon in mark.iterfind(".//{*}Polygon"):
             outer, holes = (corners(polygon, f"{{*}}{side}BoundaryIs//{{*}}coordinates") for side in ("outer", "inner"))
-            shapes.append(shapely.Polygon(outer[0], holes))
-        yield Feature({"name": mark.findtext("{*}name")} | fields, shapely.GeometryCollection(shapes), None)
+            shapes += [shapely.Polygon(shell, holes) for shell in outer]
+        if plain_name(name := mark.findtext("{*}name", "")) not in UNTITLED:
+            fields = {"name": name} | fields
+        yield Feature(fields, shapely.GeometryCollection(shapes), None)
 
 
 def _from_zip(content: bytes) -> Iterator[Feature]:
@@ -111,10 +124,13 @@ def _from_zip(content: bytes) -> Iterator[Feature]:
         members = {PurePosixPath(one.filename.lower()): one for one in archive.infolist()}
         if sum(member.file_size for member in members.values()) > MAX_UNPACKED_BYTES:
             raise RequestError(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MiB")
-        for path in sorted(path for path in members if not path.name.startswith(".")):
-            if path.suffix in (".kml", ".geojson"):
+        layers = [path for path in members if path.suffix in (".shp", ".kml", ".geojson") and path.name[0] != "."]
+        if not layers:
+            raise RequestError("the zip holds no .shp, .kml or .geojson file; unpack it, and give the outlines' file")
+        for path in sorted(layers):
+            if path.suffix != ".shp":
                 yield from (_from_kml if path.suffix == ".kml" else _from_geojson)(archive.read(members[path]))
-            elif path.suffix == ".shp":
+            else:
                 beside = {part: members.get(path.with_suffix(f".{part}")) for part in ("shp", "dbf", "prj", "cpg")}
                 yield from _from_shapefile(path.name, {part: archive.read(one) for part, one in beside.items() if one})
 
@@ -123,7 +139,7 @@ def _from_shapefile(name: str, parts: dict[str, bytes]) -> Iterator[Feature]:
     if "dbf" not in parts:
         raise RequestError(f"{name} has no .dbf file beside it, which holds the names; zip them together")
     crs = parts.get("prj", b"").decode("utf-8-sig", "replace").strip() or None
-    encoding = parts.get("cpg", b"").decode("utf-8-sig").strip() or "utf-8"
+    encoding = _encoding_named(parts.get("cpg", b"").decode("utf-8-sig").strip() or "utf-8")
     with (
         warnings.catch_warnings(),
         shapefile.Reader(shp=io.BytesIO(parts["shp"]), dbf=io.BytesIO(parts["dbf"]), encoding=encoding) as reader,
@@ -133,6 +149,15 @@ def _from_shapefile(name: str, parts: dict[str, bytes]) -> Iterator[Feature]:
     for drawn, record in rows:
         if record is not None:
             yield Feature(record.as_dict(), shape(drawn) if drawn.points else None, crs)
+
+
+def _encoding_named(declared: str) -> str:
+    """ArcGIS writes Python's `cp1252` as `ANSI 1252`, and its `iso8859-1` as `88591`."""
+    name = re.sub(r"(?i)^(ISO )?8859-?", "iso8859-", declared)
+    try:
+        return codecs.lookup(re.sub(r"(?i)^(ANSI |OEM )?(?=\d+$)", "cp", name)).name
+    except LookupError:
+        raise RequestError(f"its .cpg file names no known encoding ({declared[:40]}); save it as UTF-8") from None
 
 
 def _area_of(geometry: shapely.Geometry | None) -> shapely.Geometry | None:
@@ -157,14 +182,17 @@ def _names(areas: list[Feature], name_field: str | None) -> list[str]:
     ]
     fields = sorted({field for row in rows for field in row})
     listed = ", ".join(fields)[:300] or "none"
-    if name_field and plain_name(name_field) not in fields:
-        raise RequestError(f"it has no field {name_field}; its fields are: {listed}")
-    candidates = [plain_name(name_field)] if name_field else [field for field in NAME_FIELDS if field in fields]
-    if not candidates and len(fields) > 1:
-        raise RequestError(f"it is not clear which field holds the blocks' names; give one of: {listed}")
-    # A division's name, say, is shared by its blocks. The field that tells the most apart is the one.
-    field = max(candidates or fields or [""], key=lambda field: len({row.get(field) for row in rows}) > 1)
-    return [row.get(field) or f"Unnamed {number}" for number, row in enumerate(rows, 1)]
+    chosen = [field for part in (name_field or "").split(",") if (field := plain_name(part))]
+    if missing := [field for field in chosen if field not in fields]:
+        raise RequestError(f"it has no field {missing[0]}; its fields are: {listed}")
+    if not chosen:
+        candidates = [field for field in NAME_FIELDS if field in fields]
+        if not candidates and len(fields) > 1:
+            raise RequestError(f"it is not clear which field holds the blocks' names; give one of: {listed}")
+        # A field that is the same throughout, as the estate's name is, tells no blocks apart.
+        chosen = [max(candidates or fields or [""], key=lambda field: len({row.get(field) for row in rows}) > 1)]
+    names = (_text(" ".join(row.get(field, "") for field in chosen)) for row in rows)
+    return [name or f"Unnamed {number}" for number, name in enumerate(names, 1)]
 
 
 def _text(value: object) -> str:
@@ -198,5 +226,12 @@ def _in_degrees(name: str, area: shapely.Geometry, projection: pyproj.Transforme
 
 def _is_in_reach(crs: pyproj.CRS, corner: np.ndarray) -> bool:
     """Estates use a zone some way past its edge, so this catches only what is far out."""
-    use, (lon, lat) = crs.area_of_use, corner
-    return not use or use.west > use.east or (use.west - 8 < lon < use.east + 8 and use.south - 8 < lat < use.north + 8)
+    (west, south, east, north), (lon, lat) = _area_of_use(crs), corner
+    return west > east or (west - 8 < lon < east + 8 and south - 8 < lat < north + 8)
+
+
+@lru_cache(maxsize=8)
+def _area_of_use(crs: pyproj.CRS) -> tuple[float, float, float, float]:
+    """A .prj file does not say where its projection applies, but the register's entry for it does."""
+    use = crs.area_of_use or (pyproj.CRS(code).area_of_use if (code := crs.to_epsg()) else None)
+    return use.bounds if use else (-180, -90, 180, 90)

@@ -1,5 +1,6 @@
 """The API for what an estate decides: settings, blocks, events, alerts, and who comes in."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -58,12 +59,14 @@ def import_outlines(
     store: TheStore,
     content: Annotated[bytes, Depends(file_of(MAX_FILE_BYTES))],
     name_field: Annotated[str | None, Query(max_length=100)] = None,
-    crs: Annotated[str | None, Query(pattern=r"^\s*([A-Za-z]+:)?\d{1,9}\s*$")] = None,
+    crs: Annotated[str | None, Query(max_length=100, description="A code, like EPSG:32646.")] = None,
     replace: bool = False,
 ) -> blocks.Imported:
     """The body is GeoJSON, KML, KMZ or a zipped shapefile. With `replace`, blocks that it lacks lose their outlines."""
     try:
-        return blocks.import_outlines(store, read_outlines(content, name_field, crs and crs.strip()), replace)
+        if (code := "".join((crs or "").split())) and not re.fullmatch(r"([A-Za-z]+:)?\d{1,9}", code):
+            raise RequestError("give the projection as its code, like EPSG:32646")
+        return blocks.import_outlines(store, read_outlines(content, name_field, code), replace)
     except RequestError as error:
         raise RequestError(f"the file was not imported: {error}") from None
 

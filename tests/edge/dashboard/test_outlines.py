@@ -48,17 +48,17 @@ def zipped(files):
     return content.getvalue()
 
 
-def shapes(encoding="utf-8", field="BLOCK_NO", leave_out=(), name="blocks.{}".format):
+def shapes(encoding="utf-8", field="BLOCK_NO", leave_out=(), name="blocks.{}".format, cpg=None, way=1):
     parts = {ending: io.BytesIO() for ending in ("shp", "shx", "dbf")}
     with shapefile.Writer(**parts, encoding=encoding) as writer:
         writer.field("ESTATE", "C")
         writer.field(field, "C")
         for index, block in enumerate(NAMES):
-            writer.poly([[TO_UTM(*corner) for corner in ring(index)]])
+            writer.poly([[TO_UTM(*corner)[::way] for corner in ring(index)]])
             writer.record("Hill", block)
     files = {ending: part.getvalue() for ending, part in parts.items()} | {
         "prj": UTM.to_wkt("WKT1_ESRI"),
-        "cpg": encoding,
+        "cpg": cpg or encoding,
     }
     kept = {name(ending): part for ending, part in files.items() if ending not in leave_out}
     return zipped(kept | {"__MACOSX/._blocks.shp": b"\0\5"})
@@ -72,16 +72,26 @@ GOOD = {
     "in UTM that is given": (geojson(TO_UTM), {"crs": "32646"}),
     "KML": (kml(), {}),
     "KML of closed paths, loosely typed": (kml("<LineString>{}</LineString>", ", "), {}),
+    "KML from ArcMap": (kml().replace(b"<Document>", b'<Document xsi:schemaLocation="a b">'), {}),
+    "KML with a blank line first": (b'\xef\xbb\xbf\r\n<?xml version="1.0"?>' + kml(), {}),
+    "KML with a path of one click": (kml().replace(b"Point>", b"LineString>"), {}),
+    "KML with an empty polygon": (kml().replace(b"Point>", b"Polygon>"), {}),
     "KMZ": (zipped({"doc.kml": kml()}), {}),
     "shapefile": (shapes(leave_out=("cpg", "shx")), {}),
     "in capitals, a folder and GBK": (shapes("gbk", name=lambda ending: f"GIS/Blocks.{ending.upper()}"), {}),
     "with a code page's number": (shapes("936"), {}),
+    "with ArcGIS's name for a code page": (shapes("936", cpg="ANSI 936"), {}),
+    "with Windows' number for UTF-8": (shapes(cpg="65001"), {}),
     "with a field that is given": (shapes(field="PARCEL"), {"name_field": "parcel"}),
 }
 BAD = {
     "swapped": (geojson(lambda lon, lat: (lat, lon)), "look swapped"),
     "swapped in Sri Lanka": (geojson(lambda lon, lat: (lat - 20, lon - 14)), "look swapped"),
     "swapped in UTM": (geojson(lambda *corner: TO_UTM(*corner)[::-1], **declaring("EPSG:32646")), "may be swapped"),
+    "swapped in a shapefile": (shapes(way=-1), "may be swapped"),
+    "no such encoding": (shapes(cpg="System"), "no known encoding"),
+    "a zip in a zip": (zipped({"blocks.zip": shapes()}), "unpack it"),
+    "a GeoPackage": (b"SQLite format 3\0", "export the layer"),
     "metres undeclared": (shapes(leave_out=("prj",)), "impossible in degrees"),
     "degrees declared as metres": (geojson(**declaring("EPSG:32646")), "looks like degrees"),
     "no such projection": (geojson(**declaring("EPSG:1")), "is not known"),
@@ -118,6 +128,16 @@ def test_parts_that_share_a_name_are_one_block_and_a_crossed_outline_keeps_both_
     corners[1], corners[2] = corners[2], corners[1]
     areas = {name: outline.area / 4e-6 for name, outline in read_outlines(json.dumps(whole).encode()).by_name.items()}
     assert areas == pytest.approx({"A": 2, "B": 0.5})
+
+
+def test_different_blocks_are_not_joined_unawares():
+    whole = blocks_named("1", "2", "1")
+    for feature, division in zip(whole["features"], ("Upper", "Upper", "Lower"), strict=True):
+        feature["properties"]["Division"] = division
+    assert read_outlines(content := json.dumps(whole).encode()).joined == 1
+    assert list(read_outlines(content, "division, name").by_name) == ["Upper 1", "Upper 2", "Lower 1"]
+    untitled = kml().replace(NAMES[0].encode(), b"Untitled Polygon").replace(NAMES[1].encode(), b"Untitled Polygon")
+    assert list(read_outlines(untitled).by_name) == ["Unnamed 1", "Unnamed 2"]
 
 
 def test_a_swap_that_could_be_a_real_place_is_known_by_the_patrols(office):
