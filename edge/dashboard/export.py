@@ -16,7 +16,7 @@ from edge.clock import time_at, time_text
 from edge.dashboard.answers import HEALTHY, IS_DAMAGE
 from edge.dashboard.database import ask
 from edge.dashboard.figures.incidence import Share
-from edge.dashboard.figures.ranking import rank_blocks
+from edge.dashboard.figures.ranking import Order, rank_blocks
 from edge.dashboard.figures.scope import Scope
 from edge.dashboard.filing import Filing
 
@@ -64,11 +64,11 @@ def record_table(connection: sa.Connection, filing: Filing, name: str, scope: Sc
     return Table(name, heading, rows())
 
 
-def block_table(connection: sa.Connection, filing: Filing, scope: Scope) -> Table:
+def block_table(connection: sa.Connection, filing: Filing, scope: Scope, order: Order = "incidence") -> Table:
     def cells(share: Share | None) -> list[float | None]:
         return [round(getattr(share, name), 5) for name in SHARE] if share else [0, 0, None, None, None]
 
-    blocks = rank_blocks(connection, filing, scope).blocks
+    blocks = rank_blocks(connection, filing, scope, order).blocks
     heading = ["block", "since", "until", "kind", "label", "seen", *SHARE, *(f"raw_{name}" for name in SHARE)]
     heading += ["share_reviewed", "change", "change_low", "change_high", "findings", "unusable_views", "last_visit"]
     rows = [
@@ -152,7 +152,7 @@ def _write_xlsx(table: Table, file: IO[bytes]) -> None:
         remaining = iter(table.rows)
         for page in count(1):
             sheet, line = book.add_worksheet(table.name if page == 1 else f"{table.name} {page}"), 0
-            sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # or {=...} is a formula
+            sheet.add_write_handler(str, _write_text)
             sheet.set_column(0, 0, 20)
             sheet.set_column(1, 1, 38 if is_timed else 14)
             sheet.set_column(2, len(table.heading) - 1, 14)
@@ -164,6 +164,13 @@ def _write_xlsx(table: Table, file: IO[bytes]) -> None:
                 sheet.write_row(line, int(is_timed), row[is_timed:])
             if line < SHEET_ROWS:
                 return
+
+
+def _write_text(sheet: Any, line: int, column: int, text: str, style: Any = None) -> int:
+    """Left to itself XlsxWriter takes {=...} for a formula, and copies <r>...</r> into the file as XML."""
+    if text.startswith("<r>") and text.endswith("</r>"):
+        return sheet.write_rich_string(line, column, text[0], text[1], text[2:])
+    return sheet.write_string(line, column, text, style)
 
 
 def _inert(text: str) -> str:

@@ -11,6 +11,7 @@ from fastapi.responses import StreamingResponse
 from edge.dashboard import export, training_set
 from edge.dashboard.background import media_type
 from edge.dashboard.estate import Day, Number
+from edge.dashboard.figures.ranking import Order
 from edge.dashboard.figures.scope import Kind, Scope
 from edge.dashboard.figures.walk import Walk, as_gpx
 from edge.dashboard.store import Store
@@ -59,9 +60,9 @@ def reviewed_photos(store: TheStore) -> Response:
 
 
 @router.get("/export/blocks.{form}", response_class=Response)
-def block_file(store: TheStore, period: Period, form: Format) -> Response:
+def block_file(store: TheStore, period: Period, form: Format, order: Order = "incidence") -> Response:
     return _download(
-        store, "blocks", form, lambda db: export.encoded(export.block_table(db, store.filing, period), form)
+        store, "blocks", form, lambda db: export.encoded(export.block_table(db, store.filing, period, order), form)
     )
 
 

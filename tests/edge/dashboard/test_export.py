@@ -13,13 +13,13 @@ from tests.support.office import open_office, store_parcels, stretch
 from tests.support.processes import assert_one_line_error, edge
 from tests.support.records import JPEG, finding, id_of
 
-NAMES = ['=HYPERLINK("x")', "{=1+1}", 'තේ, "3"\n茶']
+NAMES = ['=HYPERLINK("x")', "{=1+1}", 'තේ, "3"\n茶', "<r>A & B</r>"]
 
 
 @pytest.fixture(scope="module")
 def state(tmp_path_factory):
     state = tmp_path_factory.mktemp("office ?#%")
-    places = [{"lat": -6.5, "lon": 106.8}, None, None]
+    places = [{"lat": -6.5, "lon": 106.8}, None, None, None]
     parcels = [finding(id=str(n), row=name, position=places[n]) for n, name in enumerate(NAMES)]
     with opened_database(state, create=True) as engine:
         store_parcels(Store(engine), parcels)
@@ -38,8 +38,8 @@ def test_csv_keeps_text_as_text_and_numbers_as_numbers(state, tmp_path):
 
 def test_geojson_puts_the_longitude_first(state):
     features = json.loads(edge("export", "--state", state, "--format", "geojson").stdout)["features"]
-    assert [(one["id"], one["properties"]["row"]) for one in features] == list(zip("012", NAMES, strict=True))
-    assert [one["geometry"] for one in features] == [{"type": "Point", "coordinates": [106.8, -6.5]}, None, None]
+    assert [(one["id"], one["properties"]["row"]) for one in features] == list(zip("0123", NAMES, strict=True))
+    assert [one["geometry"] for one in features] == [{"type": "Point", "coordinates": [106.8, -6.5]}, None, None, None]
 
 
 def test_xlsx_holds_no_formula(state, tmp_path):
