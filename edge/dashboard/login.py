@@ -9,6 +9,7 @@ import threading
 import time
 import unicodedata
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 
 import argon2
@@ -77,7 +78,9 @@ class Login:
 
     def admits(self, token: str) -> bool:
         given_under, ends_s = self._sessions.get(_digest(token), ("", 0))
-        return time.monotonic() < ends_s and given_under == self._stored_hash()
+        with suppress(StateError):  # the login page then says what is wrong with the file
+            return time.monotonic() < ends_s and given_under == self._stored_hash()
+        return False
 
     def leave(self, token: str) -> None:
         with self._lock:

@@ -94,6 +94,9 @@ def test_off_loopback_nothing_is_shown_without_the_password(tmp_path, monkeypatc
         assert [one.status_code for one in tries] == [401, 401, 429]
         monkeypatch.setattr(login, "WINDOW_S", 0)
         assert attempt(PASSWORD).status_code == 204
+        stored.unlink()
+        assert client.get("/api/blocks").status_code == 401
+        assert "edge password" in attempt(PASSWORD).json()["error"]
 
 
 def test_with_a_certificate_the_pages_and_the_cookie_are_for_tls(tmp_path):
