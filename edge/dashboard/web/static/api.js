@@ -25,7 +25,8 @@ export function make(tag, properties, ...children) {
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-export const words = (answer) => ({ unknown: "Unnamed damage", unusable: "Cannot tell" })[answer] || capital(answer.replaceAll("_", " "));
+const WORDS = new Map([["unknown", "Unnamed damage"], ["unusable", "Cannot tell"]]);
+export const words = (answer) => WORDS.get(answer) ?? capital(answer.replaceAll("_", " "));
 
 let hiding;
 export function toast(message) {
@@ -34,5 +35,5 @@ export function toast(message) {
   Object.assign(box, { textContent: capital(isError ? message.message : message), className: isError ? "bad" : "", hidden: false });
   box.onclick = () => (box.hidden = true);
   clearTimeout(hiding);
-  hiding = setTimeout(box.onclick, isError ? 20000 : 3000);
+  hiding = setTimeout(box.onclick, isError ? 20000 : Math.max(3000, 100 * message.length));
 }

@@ -9,7 +9,9 @@ function valuesOf(form) {
 
 async function send(source, button) {
   const { send, body = "{}", ask, done, then, clears } = source.dataset;
-  if (ask && !confirm(ask)) return;
+  const lowered = [...source.querySelectorAll("[data-ask-below]")].find((one) => Number(one.value) < Number(one.dataset.askBelow));
+  const question = lowered?.dataset.ask ?? ask;
+  if (question && !confirm(question)) return;
   const [method, url] = send.split(" ");
   const values = source.elements ? valuesOf(source) : null;
   const file = source.querySelector("[type=file]")?.files[0];

@@ -15,7 +15,7 @@ const filters = Object.fromEntries(["since", "until", "label", "node"].map((name
 const map = L.map("map", { preferCanvas: true, maxZoom: MOST_ZOOM, zoomSnap: 0.25, attributionControl: false, zoomControl: false });
 const [shapes, marks] = [L.layerGroup().addTo(map), L.layerGroup().addTo(map)];
 const boundsOf = ([west, south, east, north]) => L.latLngBounds([south, west], [north, east]);
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
 let [outlines, drawn, turn] = [[], "", 0];
 
 L.control.zoom({ position: "bottomright" }).addTo(map);
