@@ -9,10 +9,12 @@ from pydantic import AfterValidator, Field
 
 from edge.dashboard.database import ask
 from edge.dashboard.estate import Day, Form, MissingError, Number, tidy
-from edge.dashboard.filing import Filing
+from edge.dashboard.filing import NO_BLOCK, SQUARES_A_DEGREE, Filing
 from edge.dashboard.store import Store
 
 EventKind = Literal["sprayed", "plucked", "pruned", "other"]
+
+SLIVER = 0.01 / SQUARES_A_DEGREE**2  # of a square, in square degrees
 
 
 class NewEvent(Form):
@@ -46,11 +48,13 @@ def remove_event(store: Store, id: int) -> None:
 
 
 def events_in(connection: sa.Connection, filing: Filing, since: date, until: date, block: int | None) -> list[Event]:
-    """Those of the whole estate, and of the block if there is one."""
+    """Those of the whole estate and of the block, with those noted on its squares before it had an outline."""
     sql = """SELECT id, day, kind, note, block FROM events
-        WHERE day BETWEEN :since AND :until AND (block IS NULL OR block = :block) ORDER BY day, id"""
+        WHERE day BETWEEN :since AND :until AND (block IS NULL OR block = :block OR block < 0) ORDER BY day, id"""
     found = ask(connection, sql, since=since.toordinal(), until=until.toordinal(), block=block)
+    outline = filing.outlines.get(block or NO_BLOCK)
     return [
         Event(id, date.fromordinal(day), kind, note, place, place and filing.name_of(place))
         for id, day, kind, note, place in found
+        if place in (None, block) or (outline and outline.intersection(filing.outline_of(place)).area > SLIVER)
     ]

@@ -1,7 +1,7 @@
 """Findings one by one."""
 
 from dataclasses import dataclass, replace
-from datetime import date, datetime
+from datetime import date, datetime, time
 from itertools import accumulate
 from typing import Any
 
@@ -16,6 +16,7 @@ from edge.dashboard.filing import Filing
 
 AS_STORED = ("id", "answer", "confidence", "reviewed", "lat", "lon", "row", "node", "camera", "kind", "model")
 IS_WANTED = f"{IS_DAMAGE} AND :label IN ('', coalesce(reviewed, answer))"
+BUSY_DAY = 500  # findings. Past this, going back through the day is quicker than sorting it
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,16 @@ def newest_findings(
     """Those that are damage once reviews are counted. Only the days that can hold the newest are read."""
     sql = f"SELECT day, sum(findings) FROM tallies WHERE {scope.of_tallies} AND findings > 0 GROUP BY 1"
     days = sorted(scope.ask(connection, sql).all(), reverse=True)
+    if days and days[0][1] > BUSY_DAY and scope.block is scope.squares is None:
+        last = date.fromordinal(days[0][0])
+        hours = [1000 * datetime.combine(last, end, filing.estate.zone).timestamp() for end in (time.min, time.max)]
+        choice = f"""SELECT n FROM findings INDEXED BY ix_findings_time_ms WHERE time_ms BETWEEN :first AND :last
+            AND NOT superseded AND {scope.of_records} AND {IS_WANTED}
+            ORDER BY time_ms DESC, n DESC LIMIT :limit OFFSET :skip"""
+        given = {"first": hours[0], "last": hours[1], "limit": limit, "skip": skip}
+        found = findings_where(connection, filing, replace(scope, since=last, until=last), choice, **given)
+        if len(found) == limit:  # or the rest are of earlier days, or have no true time
+            return found
     for (day, _), count in zip(days, accumulate(count for _, count in days), strict=True):
         if count >= limit + skip:
             scope = replace(scope, since=date.fromordinal(day))

@@ -14,7 +14,11 @@ from edge.dashboard import arrivals, review, store
 from edge.dashboard.blocks import Assignment, assign, import_outlines
 from edge.dashboard.database import ask, opened_database
 from edge.dashboard.estate import Estate
+from edge.dashboard.events import NewEvent, add_event, events_in
+from edge.dashboard.figures import listing
 from edge.dashboard.figures.incidence import Share, change_between, share_of
+from edge.dashboard.figures.scope import Scope
+from edge.dashboard.filing import square_at
 from edge.dashboard.outlines import read_outlines
 from edge.dashboard.store import Store
 from edge.dashboard.tallies import recounting
@@ -163,6 +167,28 @@ def test_the_map_filters_and_gives_squares_where_findings_are_many(office, monke
     ground = office.get("map")
     assert (ground["findings"], [square["findings"] for square in ground["squares"]]) == (None, [2, 1])
     assert len(office.get("findings", square=ground["squares"][0]["square"])) == 2
+
+
+def test_an_event_on_a_square_shows_in_the_block_that_is_drawn_over_it(tmp_path):
+    with opened_database(tmp_path, create=True) as engine:
+        kept, day = Store(engine), date(2027, 1, 2)
+        add_event(kept, NewEvent(day=day, kind="sprayed", block=-square_at(**in_block(1))))
+        import_outlines(kept, read_outlines(json.dumps(blocks_named("A", "B")).encode()), replaces=False)
+        with kept.reading() as connection:
+            assert [len(events_in(connection, kept.filing, day, day, block)) for block in (None, 1, 2)] == [0, 0, 1]
+
+
+def test_a_busy_day_lists_the_same_findings_as_a_quiet_one(tmp_path, monkeypatch):
+    parcels = [one for n in range(9) for one in stretch(n % 2, 5, ["leaf_rust", None], time=days_ago(n // 6))]
+    parcels += stretch(0, 5, ["leaf_rust"], time="1970-01-01T00:00:00Z", clock_ok=False)
+    asked = [(Scope(label=label), *page) for label in ("", "leaf_rust") for page in ((3, 0), (3, 4), (50, 0))]
+    with opened_database(tmp_path, create=True) as engine:
+        store_parcels(kept := Store(engine), parcels)
+        with kept.reading() as connection:
+            quiet = [listing.newest_findings(connection, kept.filing, *one) for one in asked]
+            monkeypatch.setattr(listing, "BUSY_DAY", 0)
+            assert [listing.newest_findings(connection, kept.filing, *one) for one in asked] == quiet
+    assert list(map(len, quiet)) == [3, 3, 19, 3, 3, 10]
 
 
 def test_a_record_with_no_true_time_counts_on_the_day_that_it_came(office):
