@@ -1,5 +1,6 @@
 """`edge dashboard` and `edge export`."""
 
+import gc
 import logging
 import sys
 from collections.abc import Iterable
@@ -64,6 +65,7 @@ def dashboard(
 
     options = Options(state_folder(state), bind, host, port, alerts, model, background, tls_cert, tls_key)
     with running_dashboard(options, stop) as running:
+        gc.freeze()  # or each full collection stops every thread to look through the libraries
         log.info("receiving on %s; records are kept in %s", running.endpoint, options.state)
         if running.alerts_endpoint:
             log.info("publishing alerts on %s", running.alerts_endpoint)

@@ -19,8 +19,9 @@ FILE_NAME = "dashboard.sqlite"
 MIGRATIONS = Path(__file__).with_name("migrations")
 BUSY_S = 5.0
 # Large pages suit the pictures, and a long log lets the indexes' pages be written less often.
+# Some builds of SQLite would write zeros over each picture that the quota takes.
 PRAGMAS = """
-PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;
 PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 100000000;
 """
 
