@@ -152,7 +152,7 @@ def _write_xlsx(table: Table, file: IO[bytes]) -> None:
         remaining = iter(table.rows)
         for page in count(1):
             sheet, line = book.add_worksheet(table.name if page == 1 else f"{table.name} {page}"), 0
-            sheet.add_write_handler(str, _write_text)
+            sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # or {=...} is a formula
             sheet.set_column(0, 0, 20)
             sheet.set_column(1, 1, 38 if is_timed else 14)
             sheet.set_column(2, len(table.heading) - 1, 14)
@@ -164,13 +164,6 @@ def _write_xlsx(table: Table, file: IO[bytes]) -> None:
                 sheet.write_row(line, int(is_timed), row[is_timed:])
             if line < SHEET_ROWS:
                 return
-
-
-def _write_text(sheet: Any, line: int, column: int, text: str, style: Any = None) -> int:
-    """Left to itself XlsxWriter takes {=...} for a formula, and copies <r>...</r> into the file as XML."""
-    if text.startswith("<r>") and text.endswith("</r>"):
-        return sheet.write_rich_string(line, column, text[0], text[1], text[2:])
-    return sheet.write_string(line, column, text, style)
 
 
 def _inert(text: str) -> str:
