@@ -16,7 +16,7 @@ from edge.clock import time_at, time_text
 from edge.dashboard.answers import HEALTHY, IS_DAMAGE
 from edge.dashboard.database import ask
 from edge.dashboard.figures.incidence import Share
-from edge.dashboard.figures.ranking import rank_blocks
+from edge.dashboard.figures.ranking import Order, rank_blocks
 from edge.dashboard.figures.scope import Scope
 from edge.dashboard.filing import Filing
 
@@ -64,11 +64,11 @@ def record_table(connection: sa.Connection, filing: Filing, name: str, scope: Sc
     return Table(name, heading, rows())
 
 
-def block_table(connection: sa.Connection, filing: Filing, scope: Scope) -> Table:
+def block_table(connection: sa.Connection, filing: Filing, scope: Scope, order: Order = "incidence") -> Table:
     def cells(share: Share | None) -> list[float | None]:
         return [round(getattr(share, name), 5) for name in SHARE] if share else [0, 0, None, None, None]
 
-    blocks = rank_blocks(connection, filing, scope).blocks
+    blocks = rank_blocks(connection, filing, scope, order).blocks
     heading = ["block", "since", "until", "kind", "label", "seen", *SHARE, *(f"raw_{name}" for name in SHARE)]
     heading += ["share_reviewed", "change", "change_low", "change_high", "findings", "unusable_views", "last_visit"]
     rows = [
