@@ -15,7 +15,7 @@ from engine.verdicts import HEALTHY, NOT_TEA, Tile, is_damage, probabilities
 WHOLE = Box(0, 0, 1, 1)
 # An estate has said which diseases it has, so the likeliest of them is worth telling sooner.
 ESTATE_MIN_CONFIDENCE = 0.3
-STRANGENESS_GAIN, MAX_STRANGENESS, ESTATE_REACH = 25, 4, 1.1
+STRANGENESS_GAIN, MAX_STRANGENESS, ESTATE_REACH = 25, 4, 1.25
 
 
 class Judge:

@@ -149,13 +149,18 @@ class Trainer:
         self.history.append({name: round(score, 4) for name, score in scores.items()})
         self.epoch_loss = 0.0
         is_best = self._best_epoch() == len(self.history)
-        if is_best:
+        if self.recipe.is_staged and (late := len(self.history) - max(self.epochs // 2, 1)) > 0:
+            for name, latest in self.average.state_dict().items():
+                if latest.is_floating_point():
+                    self.best_weights[name] = self.best_weights[name].to(latest).lerp(latest, 1 / (late + 1))
+        elif is_best:
             self.best_weights = copy.deepcopy(self.average.state_dict())
+        mark = " (best so far)" * (is_best and not self.recipe.is_staged)
         shown = ", ".join(f"{name.replace('_', ' ')} {score:.3f}" for name, score in scores.items())
-        log.info("epoch %d/%d: %s%s", len(self.history), self.epochs, shown, " (best so far)" * is_best)
+        log.info("epoch %d/%d: %s%s", len(self.history), self.epochs, shown, mark)
 
     def _best_epoch(self) -> int:
-        if self.recipe.is_staged:  # scenes teach what the validation photos, from the same farm, cannot show
+        if self.recipe.is_staged:  # the same farm's photos cannot show what scenes teach, so late epochs are averaged
             return len(self.history)
         ranks = [(scores["val_macro_f1"], -scores["val_loss"]) for scores in self.history]
         return ranks.index(max(ranks)) + 1

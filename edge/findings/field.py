@@ -50,7 +50,7 @@ class DamageField:
             part[WEIGHT] = weight
             if tile.status in DAMAGED:
                 # Where tiles overlap, one is enough: the other may have cut the lesion in two.
-                sure = weight * (tile.confidence or 0)
+                sure = weight * (1 if tile.label else tile.confidence or 0)  # a doubt of the name is none of the damage
                 np.maximum(part[HEAT], sure * heat_of(damage, CELLS), out=part[HEAT])
                 np.maximum(part[BELIEF], sure, out=part[BELIEF])
                 part[LOOKS] = 1
