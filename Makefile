@@ -53,7 +53,7 @@ bench: $(VENV)/dev.stamp .venv-peer/peer.stamp
 # DATA is the folder that holds bush and sickness. After a kill, the same command resumes.
 STARTER_PHOTOS = "$(DATA)/bush" "$(DATA)/sickness"
 starter: build/starter/pruned.bundle
-	$(BIN)/edge calibrate confidence $(STARTER_PHOTOS) --model $< --false-alarms 0.05 --unfamiliar 0.03 \
+	$(BIN)/edge calibrate confidence $(STARTER_PHOTOS) --model $< --false-alarms 0.05 --unfamiliar 0.015 \
 		--out build/starter/fitted.bundle
 	$(BIN)/edge calibrate int8 $(STARTER_PHOTOS) --model build/starter/fitted.bundle --out engine/starter/starter.bundle
 

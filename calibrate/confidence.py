@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibrate.features import USUAL_UNFAMILIAR, fit_atlas, fit_reaches, own_distances
+from calibrate.features import USUAL_UNFAMILIAR, fit_atlas, fit_reaches, own_distances, upper_limit
 from calibrate.naming import fit_naming
 from calibrate.photos import outputs_of, spread_over_classes, targets_of
 from engine.atlas import Atlas
@@ -15,7 +15,7 @@ from engine.datasets import Dataset, Sample
 from engine.judge import Judge
 from engine.lessons import pack_lessons
 from engine.runners.base import Runner
-from engine.verdicts import HEALTHY, Calibration, is_damage, probabilities
+from engine.verdicts import HEALTHY, Calibration, doubts, is_damage, probabilities
 
 MIN_VALIDATION_PHOTOS = 4
 # Bounded, because a validation set without one mistake would drive the temperature to zero.
@@ -23,6 +23,7 @@ TEMPERATURES = np.geomspace(0.25, 4, 161)
 USUAL_FALSE_ALARMS = 0.05
 MIN_HEALTHY_PHOTOS, TILES_A_PHOTO, TAIL_SHARE = 10, 4, 0.2
 UNFITTED_SLOPE = 0.5
+BEYOND_REACH = 0.03  # of the sick validation photos
 MAX_PHOTOS = 2000  # for each of the fits, so that their memory has a limit
 
 
@@ -49,9 +50,15 @@ def calibrated(
     )
     checked, sick_val = checked_classes(targets_of(dataset.val, labels), len(labels)), is_val & is_sick
     distances = own_distances(trial, features[sick_val, 0], targets[sick_val])
-    reaches = fit_reaches(distances, targets[sick_val], atlas.classes, unfamiliar or USUAL_UNFAMILIAR)
+    reaches = fit_reaches(distances, targets[sick_val], atlas.classes, BEYOND_REACH)
+    temperature, max_doubt = fit_temperature(logits, targets[is_val]), None
+    if (tested := np.isfinite(distances)).any():
+        remoteness = distances / np.array(reaches)[atlas.classes.searchsorted(targets[sick_val])]
+        diseases = logits[is_sick[is_val]][:, [is_damage(label) for label in labels]] / temperature
+        max_doubt = round(upper_limit(doubts(remoteness, diseases)[tested], unfamiliar or USUAL_UNFAMILIAR), 3)
     calibration = Calibration(
-        temperature=fit_temperature(logits, targets[is_val]),
+        temperature=temperature,
+        max_doubt=max_doubt,
         unchecked_labels=tuple(label for label, enough in zip(labels, checked, strict=True) if not enough),
         unfamiliar=unfamiliar,
         reaches=tuple(reaches),

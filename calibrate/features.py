@@ -55,6 +55,10 @@ def fit_reaches(
     for target in np.unique(targets).tolist():
         own = logs[targets == target]
         usual[target] = (len(own) * np.median(own) + TRUSTED_PHOTOS * overall) / (len(own) + TRUSTED_PHOTOS)
-    # A few photos say little about the farthest that the next hundred will lie.
-    margin = np.quantile(logs - [usual[target] for target in targets.tolist()], 1 - unfamiliar) + 5 / len(logs)
+    margin = upper_limit(logs - [usual[target] for target in targets.tolist()], unfamiliar)
     return [round(float(np.exp(usual[target] + margin)), 3) for target in classes.tolist()]
+
+
+def upper_limit(values: np.ndarray, beyond: float) -> float:
+    """With some room, since a few photos say little about the farthest that the next hundred will lie."""
+    return float(np.quantile(values, 1 - beyond)) + 5 / len(values)

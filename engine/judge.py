@@ -10,7 +10,7 @@ from engine.bundle import Bundle
 from engine.lessons import Lesson, unpack_lessons
 from engine.runners.base import Outputs
 from engine.tiling import Box
-from engine.verdicts import HEALTHY, NOT_TEA, Tile, is_damage, probabilities
+from engine.verdicts import HEALTHY, NOT_TEA, Tile, doubts, is_damage, probabilities
 
 WHOLE = Box(0, 0, 1, 1)
 # An estate has said which diseases it has, so the likeliest of them is worth telling sooner.
@@ -25,6 +25,8 @@ class Judge:
         self.healthy = np.array(bundle.labels) == HEALTHY
         self._reaches, self._lessons = np.array(bundle.calibration.reaches), unpack_lessons(bundle.lessons)
         self._atlas = Atlas.unpack(bundle.features) if len(self._reaches) else None
+        added = sum(len(lesson.centres) for lesson in self._lessons)
+        self._home_centres = len(self._reaches) - added  # those of the network's own photos come first
 
     def tiles(self, outputs: Outputs, boxes: Sequence[Box]) -> list[Tile]:
         """For the views of one frame, which share its allowance of false alarms."""
@@ -48,7 +50,7 @@ class Judge:
         if estates := [lesson for lesson in self._lessons if len(lesson.centres)]:
             remoteness = self._remoteness(features)
             # A view that the network's own photos make familiar needs more to be taken for an estate's.
-            at_home = remoteness[:, : estates[0].centres.min()].min(1)
+            at_home = remoteness[:, : self._home_centres].min(1)
             strangeness = (STRANGENESS_GAIN * (at_home - 1)).clip(-MAX_STRANGENESS, MAX_STRANGENESS)
             for lesson in estates:
                 logits = lesson.gate_logits(features) + strangeness * (at_home > 1000 / ANY_DISTANCE)
@@ -72,13 +74,15 @@ class Judge:
         least = np.interp(taught, (0, 1), (self._calibration.min_confidence, ESTATE_MIN_CONFIDENCE))
         # An overflow in half precision must not become a disease.
         return [
-            self._tile(box, chances[view], outputs.features[view], alarm, least[view])
+            self._tile(box, chances[view], outputs.logits[view], outputs.features[view], alarm, least[view])
             if np.isfinite(outputs.logits[view]).all()
             else Tile.unusable(box)
             for view, box in enumerate(boxes)
         ]
 
-    def _tile(self, box: Box, chances: np.ndarray, features: np.ndarray, alarm: float, least: float) -> Tile:
+    def _tile(
+        self, box: Box, chances: np.ndarray, logits: np.ndarray, features: np.ndarray, alarm: float, least: float
+    ) -> Tile:
         damaged = min(math.fsum(chances[self.damage]), 1.0)
         is_flagged = damaged > alarm or self.damage.all()
         best = int(np.where(self.damage == is_flagged, chances, -1).argmax())
@@ -89,12 +93,20 @@ class Judge:
             return Tile(box, "healthy", label, confidence)
         if label == NOT_TEA:
             return Tile(box, "not_tea", None, confidence)
-        if confidence >= least and self._is_familiar(features, best):
+        if confidence >= least and self._is_familiar(logits, features, best):
             return Tile(box, "diseased", label, confidence)
         return Tile(box, "unknown", None, damaged)
 
-    def _is_familiar(self, features: np.ndarray, disease: int) -> bool:
-        return not self._atlas or bool((self._remoteness(features[None])[0, self._atlas.classes == disease] <= 1).any())
+    def _is_familiar(self, logits: np.ndarray, features: np.ndarray, disease: int) -> bool:
+        if not self._atlas:
+            return True
+        remoteness = np.where(self._atlas.classes == disease, self._remoteness(features[None])[0], np.inf)
+        if (limit := self._calibration.max_doubt) is None:
+            return bool(remoteness.min() <= 1)
+        # The network knows nothing of an estate's photos, so its own doubts do not count against those.
+        at_home, at_estates = np.split(remoteness, [self._home_centres])
+        own = logits[self.damage[: len(logits)]] / self._calibration.temperature
+        return bool(doubts(at_home.min(), own) <= limit or (at_estates <= 1).any())
 
     def _remoteness(self, features: np.ndarray) -> np.ndarray:
         """From each view to each centre, as a share of that centre's reach."""

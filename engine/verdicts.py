@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -13,6 +13,7 @@ from engine.tiling import Box
 Status = Literal["diseased", "unknown", "healthy", "not_tea", "unusable"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 HEALTHY, NOT_TEA = "healthy", "not_tea"
+DOUBT_A_LOGIT, MAX_FAVOUR = 0.07, 7
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Calibration:
     alarm_logit: float = 0.0  # damage that is likelier than this is flagged, in a frame of one view
     alarm_slope: float = 0.0  # added for each factor of e in the number of views
     reaches: tuple[float, ...] = ()  # how far from each of the atlas's centres a view is still familiar
+    max_doubt: float | None = None  # for a name; see `doubts`. Without it, being within reach decides
 
     def alarm_for(self, views: int) -> float:
         return (1 + math.tanh((self.alarm_logit + self.alarm_slope * math.log(views)) / 2)) / 2
@@ -32,7 +34,9 @@ class Calibration:
     def stored(self) -> dict[str, Any]:
         """Thresholds that were never fitted are left out, so that a bundle of format 1 keeps its form and its id."""
         first = ("temperature", "min_confidence", "unchecked_labels")
-        return {name: value for name, value in asdict(self).items() if value or name in first}
+        return {
+            f.name: getattr(self, f.name) for f in fields(self) if f.name in first or getattr(self, f.name) != f.default
+        }
 
 
 @dataclass(frozen=True)
@@ -67,3 +71,9 @@ def is_damage(label: str) -> bool:
 def probabilities(logits: np.ndarray, temperature: float) -> np.ndarray:
     odds = np.exp((logits - logits.max(-1, keepdims=True)).astype(np.float64) / temperature)
     return odds / odds.sum(-1, keepdims=True)
+
+
+def doubts(remoteness: np.ndarray, disease_logits: np.ndarray) -> np.ndarray:
+    """Reasons not to name a view: it is far from the disease's centres, and the network favours no disease."""
+    favour = disease_logits.max(-1) - disease_logits.mean(-1)
+    return np.log(remoteness + 1e-9) - DOUBT_A_LOGIT * np.minimum(favour, MAX_FAVOUR)
