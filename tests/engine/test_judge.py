@@ -86,3 +86,8 @@ def test_a_second_opinion_moves_names_and_nothing_else(starter):
     judge = Judge(replace(starter, labels=LABELS, calibration=Calibration(), lessons=lessons))
     outputs = Outputs(np.log([[0.1, 0.1, 0.7, 0.1]]), np.zeros((1, 2)), None)
     assert judge.chances(outputs)[0] == pytest.approx([0.1, 0.1, 0.2, 0.6])
+
+
+@pytest.mark.parametrize(("rare", "status"), [(1e-5, "diseased"), (0.3, "unknown")])
+def test_at_the_edge_of_its_reach_a_name_needs_the_networks_favour(judged, rare, status):
+    assert judged((0.01, 0.01, 0.98 - rare, rare), features=(1.5, 0), reaches=(1, 3, 1), max_doubt=0).status == status
