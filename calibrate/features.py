@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from engine.atlas import ANY_DISTANCE, Atlas, floored
+from engine.atlas import Atlas, floored
 
 MAX_CENTRES, VIEWS_A_CENTRE, AXES = 12, 24, 96
 VIEWS_AN_AXIS = 6
 USUAL_UNFAMILIAR = 0.005  # the share of held-out photos that may lose their name
+USUAL_REACH = 1.5  # for a centre that no held-out photo has tested
 TRUSTED_PHOTOS = 8  # with this many, a class's own distances count as much as those of all classes
 
 
@@ -49,7 +50,7 @@ def fit_reaches(
     """One for each of `classes`, from held-out photos. Each has its own usual distance, and all share a margin."""
     logs, targets = np.log(distances[np.isfinite(distances)] + 1e-6), targets[np.isfinite(distances)]
     if not len(logs):
-        return [ANY_DISTANCE] * len(classes)
+        return [USUAL_REACH] * len(classes)
     overall = np.median(logs)
     usual = dict.fromkeys(classes.tolist(), overall)
     for target in np.unique(targets).tolist():

@@ -12,8 +12,6 @@ import numpy as np
 
 from engine.bundle import pack_arrays, unpack_arrays
 
-ANY_DISTANCE = 1e9  # the reach of a centre that no held-out photo has tested
-
 
 @dataclass(frozen=True, eq=False)
 class Atlas:

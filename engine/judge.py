@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.atlas import ANY_DISTANCE, Atlas
+from engine.atlas import Atlas
 from engine.bundle import Bundle
 from engine.lessons import Lesson, unpack_lessons
 from engine.runners.base import Outputs
@@ -53,7 +53,7 @@ class Judge:
             at_home = remoteness[:, : self._home_centres].min(1)
             strangeness = (STRANGENESS_GAIN * (at_home - 1)).clip(-MAX_STRANGENESS, MAX_STRANGENESS)
             for lesson in estates:
-                logits = lesson.gate_logits(features) + strangeness * (at_home > 1000 / ANY_DISTANCE)
+                logits = lesson.gate_logits(features) + strangeness
                 shares[lesson] = (1 + np.tanh(logits / 2)) / 2 * (remoteness[:, lesson.centres].min(1) <= ESTATE_REACH)
         return list(shares.items())
 

@@ -25,7 +25,8 @@ def adapt(data: DataArgument, out: OutOption, model: ModelOption = None, seed: S
     adapted = adapt_bundle(old, dataset.train, dataset.val, seed)
     _show_comparison(adapted.comparison)
     if fault := adapted.comparison.fault():
-        raise TeascoutError(f"refused, and nothing was written: {fault}; check the labels, or add photos")
+        lacking = "photos" if HEALTHY in dataset.labels else "healthy photos, without which it learns names alone"
+        raise TeascoutError(f"refused, and nothing was written: {fault}; check the labels, or add {lacking}")
     adapted.bundle.save(out)
     added = [label for label in adapted.bundle.labels if label not in old.labels]
     show(f"wrote {out}: model {adapted.bundle.id}, from {old.id}; new classes: {', '.join(added) or 'none'}")

@@ -97,7 +97,12 @@ def activation_quantiser(model):
     [
         (lambda model: setattr(model.opset_import[0], "version", 16), "opset 16"),
         (lambda model: setattr(first(model, "Relu"), "op_type", "Softsign"), "not a supported operator"),
-        (lambda model: first(model, "MaxPool").output.append("indices"), "indices output"),
+        (
+            lambda model: first(model, "Relu").MergeFrom(
+                onnx.helper.make_node("MaxPool", [], ["i"], kernel_shape=[1, 1])
+            ),
+            "indices output",
+        ),
         (lambda model: setattr(model.graph.input[0].type.tensor_type.shape.dim[2], "dim_param", "h"), "free dimension"),
         (lambda model: model.graph.initializer.append(numpy_helper.from_array(np.zeros(1), "wide")), "DOUBLE"),
         (lambda model: set_constant(model, activation_quantiser(model).input[2], np.array(3, "i1")), "zero point"),
@@ -115,4 +120,7 @@ def test_each_rule_is_enforced(graphs, spoil, rule):
 
 def test_the_stored_graph_is_not_given_to_tensorrt_as_it_is(starter):
     assert "weights that are computed" in next(broken_rules(onnx.load_from_string(starter.network)))
-    assert "shared by 2 layers" in next(broken_rules(float_graph(starter.network)))
+    model = float_graph(starter.network)
+    one, other = [node for node in model.graph.node if node.op_type == "Conv"][:2]
+    other.input[1] = one.input[1]
+    assert "shared by 2 layers" in " ".join(broken_rules(model))

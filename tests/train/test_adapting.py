@@ -51,6 +51,7 @@ def test_it_learns_a_new_class_keeps_the_old_and_never_opens_a_test_part(small, 
     photos(data / "train", "Blue mould", range(100, 108))
     photos(data / "val", "Blue mould", range(120, 124))
     photos(data / "train", "ash", range(110, 112))
+    photos(data / "train", "healthy", range(130, 136))
     (data / "test" / "ash").mkdir(parents=True)
     (data / "test" / "ash" / "cut.jpg").write_bytes(b"\xff\xd8")
     assert said(small, "Blue mould") != ["Blue mould"]
@@ -64,6 +65,8 @@ def test_it_learns_a_new_class_keeps_the_old_and_never_opens_a_test_part(small, 
 
 
 def test_a_second_estate_does_not_undo_the_first(small, tmp_path):
+    photos(tmp_path / "a", "healthy", range(130, 136))
+    photos(tmp_path / "b" / "train", "healthy", range(140, 146))
     first = adapted(Bundle.load(small), photos(tmp_path / "a", "Blue mould", range(100, 110))).bundle
     photos(tmp_path / "b" / "train", "ash", range(110, 120))
     second = adapted(first, photos(tmp_path / "b" / "val", "ash", range(120, 125)).parent)
@@ -79,6 +82,7 @@ def test_a_bundle_of_format_1_can_be_adapted(small, tmp_path):
         features = np.array([diagnoser.runner.run(bundle.preprocessing.batch_of(own)).features for own in views])
     statistics = pack_arrays(count=[12, 12], mean=features.mean(1), variance=features.var(1))
     old = replace(bundle, features=statistics, calibration=replace(bundle.calibration, reaches=()))
+    photos(tmp_path, "healthy", range(130, 136))
     new = adapted(old, photos(tmp_path, "Blue mould", range(100, 110))).bundle
     assert said(new, "healthy", "赤 rust", "Blue mould") == ["healthy", "赤 rust", "Blue mould"]
 

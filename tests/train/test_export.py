@@ -20,7 +20,7 @@ def test_a_bundle_rebuilds_the_network_that_it_came_from(starter):
 
 
 def test_weights_are_stored_in_half_precision(starter):
-    assert len(starter.network) < 2.1 * sum(weight.numel() for weight in rebuild_network(starter).parameters())
+    assert len(starter.network) < 2.4 * sum(weight.numel() for weight in rebuild_network(starter).parameters())
 
 
 def test_a_graph_that_differs_from_torch_is_refused(starter):

@@ -9,10 +9,10 @@ from itertools import product
 import numpy as np
 
 from calibrate.confidence import MIN_HEALTHY_PHOTOS, MIN_VALIDATION_PHOTOS, damage_logits, fit_alarm
-from calibrate.features import cluster, fit_reaches, own_distances
+from calibrate.features import USUAL_REACH, cluster, fit_reaches, own_distances
 from calibrate.photos import spread_over_classes, targets_of
 from calibrate.regression import SHARPNESSES, Regression
-from engine.atlas import ANY_DISTANCE, Atlas
+from engine.atlas import Atlas
 from engine.bundle import Bundle
 from engine.datasets import Sample
 from engine.errors import DataError
@@ -24,6 +24,7 @@ from engine.verdicts import is_damage
 from train.adapting.comparison import Comparison
 from train.adapting.photos import MAX_PHOTOS, folds_of, look_at
 
+ANY_DOUBT = 1e9
 TRUSTS = (0, 0.25, 0.5, 0.75, 1)
 RECALLED_VIEWS, SAME_ESTATE_SHARE = 1500, 0.5
 # The gate is fitted to 1 for the estate and 0 for all that the bundle knew. Photos of other leaves score lower.
@@ -108,10 +109,12 @@ class _Adaptation:
             label for label, n in zip(labels, held, strict=True) if label not in trusted and n < MIN_VALIDATION_PHOTOS
         )
         calibration = replace(self.old.calibration, unchecked_labels=tuple(few))
+        if not calibration.reaches:  # it has always named without a test of unfamiliarity
+            calibration = replace(calibration, max_doubt=ANY_DOUBT)
 
         def bundle_of(trial: _Trial) -> Bundle:
             added = fit_reaches(distances, self.targets[checked], trial.atlas.classes[trial.lesson.centres])
-            reaches = (*(calibration.reaches or [ANY_DISTANCE] * len(self.atlas.centres)), *added)
+            reaches = (*(calibration.reaches or [USUAL_REACH] * len(self.atlas.centres)), *added)
             lesson = self._tuned(trial.lesson, sharpness, trust, lenience)
             return replace(
                 self.widened,

@@ -7,6 +7,7 @@ context was never popped. So everything that touches CUDA or TensorRT is made, u
 import gc
 import queue
 import threading
+import time
 import traceback
 import weakref
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from typing import Any, TypeVar
 
 from engine.errors import BackendError
 
-CALL_DEADLINE_S, CLOSE_DEADLINE_S = 60.0, 10.0
+CALL_DEADLINE_S, CLOSE_DEADLINE_S, WAKE_S = 60.0, 10.0, 0.2
 INSTALL_ADVICE = {
     "tensorrt": "on a Jetson, make the environment with --system-site-packages",
     "pycuda": "in a clone of Teascout, run: pip install '.[tensorrt]'",
@@ -57,10 +58,12 @@ class Gpu:
 
 
 def _wait(done: futures.Future[Result], deadline_s: float) -> Result:
-    try:
-        return done.result(deadline_s)
-    except futures.TimeoutError:
-        raise BackendError(f"the GPU did not answer within {deadline_s:g} s; restart the board") from None
+    end = time.monotonic() + deadline_s
+    # In slices, because a Ctrl-C that lands on another thread does not wake this one.
+    while not futures.wait([done], min(WAKE_S, deadline_s)).done:
+        if time.monotonic() > end:
+            raise BackendError(f"the GPU did not answer within {deadline_s:g} s; restart the board")
+    return done.result()
 
 
 def _stop(thread: threading.Thread, jobs: "queue.SimpleQueue[Job | None]", closing: threading.Event) -> None:

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
+from engine.atlas import Atlas
 from engine.errors import BackendError
 from engine.precisions import Backend, Precision
 from engine.reference import TOLERANCE, check_reference, extreme_views, relative_error
@@ -53,7 +54,8 @@ def test_it_reproduces_the_reference(runner, starter):
 @pytest.mark.parametrize("count", [1, 2, 17])
 def test_any_batch_length_agrees_with_fp32_on_the_cpu(runner, starter, batch, count):
     found = runner.run(batch[:count])
-    assert [output.shape for output in found] == [(count, len(starter.labels)), (count, 1280), (count, 1, 7, 7)]
+    width = len(Atlas.unpack(starter.features).scale)
+    assert [output.shape for output in found] == [(count, len(starter.labels)), (count, width), (count, 1, 7, 7)]
     assert {(type(output), output.dtype.name) for output in found} == {(np.ndarray, "float32")}
     assert relative_error(found, CpuRunner(starter.network).run(batch[:count])) <= TOLERANCE[runner.precision]
 
