@@ -82,9 +82,10 @@ def test_a_bundle_of_format_1_can_be_adapted(small, tmp_path):
         features = np.array([diagnoser.runner.run(bundle.preprocessing.batch_of(own)).features for own in views])
     statistics = pack_arrays(count=[12, 12], mean=features.mean(1), variance=features.var(1))
     old = replace(bundle, features=statistics, calibration=replace(bundle.calibration, reaches=()))
-    photos(tmp_path, "healthy", range(130, 136))
-    new = adapted(old, photos(tmp_path, "Blue mould", range(100, 110))).bundle
-    assert said(new, "healthy", "赤 rust", "Blue mould") == ["healthy", "赤 rust", "Blue mould"]
+    new = adapted(old, photos(tmp_path, "scorch", range(100, 110), look="赤 rust"))
+    assert said(new.bundle, "healthy") == ["healthy"]
+    before, after = new.comparison.tallies("scorch")
+    assert before.right == 0 < after.right
 
 
 def test_swapped_labels_are_refused(small, tmp_path):
