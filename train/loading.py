@@ -16,7 +16,7 @@ from engine.preprocessing import Preprocessing
 from engine.verdicts import is_damage
 from train.augment import augment, photograph
 from train.recipe import Recipe
-from train.scenes.stage import Scene, Stage
+from train.scenes.stage import Scene, stage_for
 from train.transplant import transplant
 
 TRANSPLANT_SHARE = 0.7  # of the photos that have leaf boxes
@@ -40,7 +40,7 @@ class Batches(data.Dataset[Batch]):
         self.per_epoch = recipe.steps_per_epoch(len(self.samples))
         self.hosts = [sample for sample in self.samples if sample.leaves]
         self.damage = np.array([is_damage(label) for label in dataset.labels])
-        self.stage = Stage(self.samples, self.size, recipe.augmentations) if recipe.is_staged else None
+        self.stage = stage_for(self.samples, self.size, recipe.augmentations) if recipe.is_staged else None
         targets = targets_of(self.samples, dataset.labels)
         self.weights = self.stage.weights() if self.stage else np.bincount(targets)[targets] ** (-0.5 * recipe.balanced)
         self._order: dict[int, np.ndarray] = {}
@@ -74,12 +74,12 @@ class Batches(data.Dataset[Batch]):
         return self._order[epoch][place]
 
     def _scene(self, index: int, rng: np.random.Generator) -> Scene:
-        chosen, sample = self.recipe.augmentations, self.samples[index]
+        chosen = self.recipe.augmentations
         if self.stage:
             scene = self.stage.scene(index, rng)
             chosen = tuple({"light"} & set(chosen)) if rng.random() < CLEAR_SHARE else chosen
             return scene._replace(pixels=photograph(scene.pixels, chosen, rng))
-        pixels = sample.pixels(2 * self.size)
+        pixels = (sample := self.samples[index]).pixels(2 * self.size)
         if sample.leaves and "transplant" in chosen and rng.random() < TRANSPLANT_SHARE:
             host = self.hosts[rng.integers(len(self.hosts))]
             pixels = transplant(pixels, sample.leaves, host.pixels(2 * self.size), host.leaves, rng)

@@ -9,7 +9,7 @@ from engine.errors import TeascoutError
 from engine.preprocessing import Preprocessing
 
 USUAL_AUGMENTATIONS = ("scale", "rotate", "light", "colour", "blur", "noise", "transplant")
-AUGMENTATIONS = (*USUAL_AUGMENTATIONS, "camera", "scenes", "lesions")
+AUGMENTATIONS = (*USUAL_AUGMENTATIONS, "camera", "scenes", "lesions", "healing")
 SCENES_A_PHOTO = 8  # in an epoch, since a scene shows only a part of what its photo can
 FOCAL_GAMMAS = {"focal": 2.0, "cross-entropy": 0.0}
 MIN_EPOCHS, MAX_EPOCHS, USUAL_VIEWS = 8, 60, 24_000
@@ -36,8 +36,8 @@ class Recipe:
     def __post_init__(self) -> None:
         if strangers := set(self.augmentations) - set(AUGMENTATIONS):
             raise TeascoutError(f"no augmentation is called {min(strangers)!r}; choose from {', '.join(AUGMENTATIONS)}")
-        if "lesions" in self.augmentations and not self.is_staged:
-            raise TeascoutError("lesions are drawn in scenes; add scenes to the augmentations")
+        if {"lesions", "healing"} & set(self.augmentations) and not self.is_staged:
+            raise TeascoutError("lesions are drawn and healed in scenes; add scenes to the augmentations")
         if self.loss not in FOCAL_GAMMAS:
             raise TeascoutError(f"no loss is called {self.loss!r}; choose {' or '.join(FOCAL_GAMMAS)}")
 

@@ -4,10 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+import simplejpeg
 from numpy.random import Generator
 
 from engine.cores import usable_cores
@@ -15,13 +18,17 @@ from engine.datasets import LeafBox, Sample
 from engine.progress import track
 from engine.resize import resize
 from engine.verdicts import HEALTHY, NOT_TEA, is_damage
+from train.reduced import QUALITY
+from train.scenes.healing import healed
 from train.scenes.lesions import draw_lesions
 from train.scenes.outlines import Outline, outlines_of
 from train.scenes.pasting import clutter, paste_leaf, plain_ground, retone
 from train.scenes.textures import log_uniform
 from train.transplant import transplant
 
-DRAWN_SHARES = {HEALTHY: 0.44, NOT_TEA: 0.07}  # of the scenes; the diseases share the rest
+# Of the scenes; the diseases share the rest.
+DRAWN_SHARES, HEALED_SHARE = {HEALTHY: 0.33, NOT_TEA: 0.065}, 0.16
+MAX_HEALED = 2000  # they are held in memory, as JPEGs
 PASTED_PLUCKED, PASTED_GROWING, TRANSPLANTED, LESIONED, JOINED, EMPTY = 0.45, 0.28, 0.35, 0.33, 0.12, 0.25
 ZOOMS, ZOOM_CHANCES = ((0.4, 0.95), (0.95, 1.1), (1.1, 2), (2, 3)), (0.1, 0.4, 0.41, 0.09)
 LEAST_SICK_ZOOM = 0.75
@@ -37,33 +44,51 @@ class Scene(NamedTuple):
 
 
 class Stage:
-    """Makes scenes of training photos. With `lesions` among the augmentations, some healthy leaves are damaged."""
+    """Makes scenes of training photos.
+
+    With `lesions` among the augmentations, some healthy leaves are damaged. With `healing`, sick photos whose spots can
+    be painted over follow the others in `samples` a second time, as healthy ones.
+    """
 
     def __init__(self, samples: Sequence[Sample], side: int, augmentations: Collection[str]) -> None:
-        self.samples, self.side = samples, side
+        self.samples, self.side = list(samples), side
+        self.has_healthy = any(sample.label == HEALTHY for sample in samples)
+        self._healed: dict[int, tuple[str, bytes]] = {}
+        sick = [index for index, sample in enumerate(samples) if sample.leaves and is_damage(sample.label)]
+        sick = sick[:: len(sick) // MAX_HEALED + 1] if "healing" in augmentations and self.has_healthy else []
         self.draws_lesions = "lesions" in augmentations and any(is_damage(sample.label) for sample in samples)
         with ThreadPoolExecutor(usable_cores()) as pool:
             self.outlines = list(track(pool.map(outlines_of, samples), "outlining leaves", len(samples)))
+            cured = list(track(pool.map(self._heal, sick), "healing leaves", len(sick)))
         self.boxed = [index for index, sample in enumerate(samples) if sample.leaves]
+        for index, jpeg in zip(sick, cured, strict=True):
+            if jpeg:
+                self._healed[len(self.samples)] = samples[index].label, jpeg
+                self.samples.append(replace(samples[index], label=HEALTHY, group=None))
+                self.outlines.append(self.outlines[index])
         self.canopies, self.others = (
-            [index for index, sample in enumerate(samples) if sample.label == label and not self._is_plucked(index)]
+            [n for n, sample in enumerate(self.samples) if sample.label == label and not self._is_plucked(n)]
             for label in (HEALTHY, NOT_TEA)
         )
-        self.has_healthy = any(sample.label == HEALTHY for sample in samples)
 
     def weights(self) -> np.ndarray:
         """How often to draw each photo. A large class or shoot counts for less than its size."""
-        labels = np.array([sample.label for sample in self.samples])
-        shoots = Counter((sample.label, sample.group) for sample in self.samples)
-        weights = np.array([shoots[s.label, s.group] ** -0.5 if s.group else 1.0 for s in self.samples])
+        photos = self.samples[: len(self.samples) - len(self._healed)]
+        labels = np.array([sample.label for sample in photos])
+        shoots = Counter((sample.label, sample.group) for sample in photos)
+        weights = np.array([shoots[s.label, s.group] ** -0.5 if s.group else 1.0 for s in photos])
         sizes = Counter(labels.tolist())
         diseases = {label: size**0.75 for label, size in sizes.items() if is_damage(label)}
-        rest = (1 - sum(DRAWN_SHARES.values())) / (sum(diseases.values()) or 1)
+        rest = (1 - sum(DRAWN_SHARES.values()) - HEALED_SHARE) / (sum(diseases.values()) or 1)
         for label in sizes:
-            weights[labels == label] *= (DRAWN_SHARES.get(label) or rest * diseases[label]) / weights[
-                labels == label
-            ].sum()
-        return weights
+            share = DRAWN_SHARES.get(label) or rest * diseases[label]
+            weights[labels == label] *= share / weights[labels == label].sum()
+        if not self._healed:
+            weights[labels == HEALTHY] *= 1 + HEALED_SHARE / DRAWN_SHARES[HEALTHY]
+            return weights
+        cured = Counter(disease for disease, _ in self._healed.values())
+        twins = np.array([cured[disease] ** -0.6 for disease, _ in self._healed.values()])
+        return np.concatenate([weights, HEALED_SHARE * twins / twins.sum()])
 
     def scene(self, index: int, rng: Generator) -> Scene:
         label = self.samples[index].label
@@ -157,11 +182,22 @@ class Stage:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(pixels, warp, (side, side), flags=flags, borderMode=cv2.BORDER_REFLECT)
 
+    def _heal(self, index: int) -> bytes | None:
+        boxes, outlines = self.samples[index].leaves, self.outlines[index]
+        pixels = healed(self._pixels(index), _mask_of(boxes, outlines if len(outlines) == len(boxes) else []))
+        return None if pixels is None else simplejpeg.encode_jpeg(pixels, QUALITY, "BGR", "444")
+
     def _pixels(self, index: int) -> np.ndarray:
+        if index in self._healed:
+            return simplejpeg.decode_jpeg(self._healed[index][1], "BGR")
         return self.samples[index].pixels(2 * self.side)
 
     def _is_plucked(self, index: int) -> bool:
         return any(outline.is_plucked for outline in self.outlines[index])
+
+
+# Outlining takes a minute, and pruning asks for the same photos several times.
+stage_for = lru_cache(maxsize=1)(Stage)
 
 
 def _framing(zoom: float, target: np.ndarray | None, rng: Generator) -> np.ndarray:
