@@ -1,8 +1,7 @@
-"""Times Ultralytics YOLO11n-cls. `benchmarks.speed` runs this in the peer's own environment, in a scratch folder."""
+"""Ultralytics YOLO11n-cls. `benchmarks.speed` runs this in the peer's own environment, in a scratch folder."""
 
 import json
 import sys
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +10,35 @@ from ultralytics import YOLO
 from benchmarks.timing import median_ms
 
 SIZE = 224
-WEIGHTS = "peer.pt"
-EXPORTS = {"torch": WEIGHTS, "onnx": "peer.onnx", "openvino": "peer_openvino_model"}
+SUFFIXES = {"torch": ".pt", "onnx": ".onnx", "openvino": "_openvino_model"}
 
 
-def main(export: str, frames: str, calls: str) -> None:
-    if not Path(WEIGHTS).exists():
-        YOLO("yolo11n-cls.yaml").save(WEIGHTS)  # untrained weights take the same time
-    if not Path(EXPORTS[export]).exists():
-        YOLO(WEIGHTS).export(format=export, imgsz=SIZE)
-    predict = partial(YOLO(EXPORTS[export], task="classify").predict, imgsz=SIZE, verbose=False)
-    print(json.dumps(median_ms(predict, list(np.load(frames)), int(calls))))
+def model(export: str, batch: int) -> YOLO:
+    """Exported for just this batch size, which suits it best."""
+    weights, exported = f"peer{batch}.pt", f"peer{batch}{SUFFIXES[export]}"
+    if not Path(weights).exists():
+        YOLO("yolo11n-cls.yaml").save(weights)  # untrained weights take the same time
+    if not Path(exported).exists():
+        YOLO(weights).export(format=export, imgsz=SIZE, batch=batch)
+    return YOLO(exported, task="classify")
+
+
+def frames(export: str, calls: str, boxes: str) -> None:
+    """Prints the milliseconds that a decoded frame takes, as the views in `boxes`."""
+    cuts = [np.s_[y : y + height, x : x + width] for x, y, width, height in json.loads(boxes)]
+    peer = model(export, len(cuts))
+
+    def predict(frame: np.ndarray) -> object:
+        return peer.predict([frame[cut] for cut in cuts], imgsz=SIZE, batch=len(cuts), verbose=False)
+
+    print(median_ms(predict, list(np.load("frames.npy")), int(calls)))
+
+
+def photos(export: str, path: str) -> None:
+    """Prints a line for each, as `edge diagnose` does."""
+    for result in model(export, 1).predict(path, imgsz=SIZE, verbose=False, stream=True):
+        print(result.path, result.probs.top1, flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    {"frames": frames, "photos": photos}[sys.argv[1]](*sys.argv[2:])

@@ -15,7 +15,7 @@ from engine.datasets import Dataset, Sample
 from engine.judge import Judge
 from engine.lessons import pack_lessons
 from engine.runners.base import Runner
-from engine.verdicts import HEALTHY, Calibration, doubts, is_damage, probabilities
+from engine.verdicts import HEALTHY, Calibration, damage_mask, doubts, is_damage, probabilities
 
 MIN_VALIDATION_PHOTOS = 4
 # Bounded, because a validation set without one mistake would drive the temperature to zero.
@@ -43,7 +43,7 @@ def calibrated(
     trained, held_out = (outputs_of(runner, part, bundle.preprocessing, tiles=1) for part in (train, val))
     features = np.concatenate([trained.features, held_out.features]).reshape(len(train) + len(val), 2, -1)
     targets, logits = targets_of([*train, *val], labels), held_out.logits[::2]
-    is_val, is_sick = np.arange(len(targets)) >= len(train), np.array([is_damage(labels[n]) for n in targets])
+    is_val, is_sick = np.arange(len(targets)) >= len(train), damage_mask(labels)[targets]
     trial, atlas = (
         Atlas.unpack(fit_atlas(np.concatenate(features[part]), targets[part].repeat(2)).pack())
         for part in (~is_val, slice(None))
@@ -54,7 +54,7 @@ def calibrated(
     temperature, max_doubt = fit_temperature(logits, targets[is_val]), None
     if (tested := np.isfinite(distances)).any():
         remoteness = distances / np.array(reaches)[atlas.classes.searchsorted(targets[sick_val])]
-        diseases = logits[is_sick[is_val]][:, [is_damage(label) for label in labels]] / temperature
+        diseases = logits[is_sick[is_val]][:, damage_mask(labels)] / temperature
         max_doubt = round(upper_limit(doubts(remoteness, diseases)[tested], unfamiliar or USUAL_UNFAMILIAR), 3)
     calibration = Calibration(
         temperature=temperature,
@@ -107,7 +107,7 @@ def fit_alarm(calibration: Calibration, healthy_logits: np.ndarray, false_alarms
 
 
 def damage_logits(chances: np.ndarray, labels: Sequence[str]) -> np.ndarray:
-    damage = np.array([is_damage(label) for label in labels])
+    damage = damage_mask(labels)
     return np.log((chances[:, damage].sum(1) + 1e-12) / (chances[:, ~damage].sum(1) + 1e-12))
 
 

@@ -3,25 +3,24 @@
 import queue
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import closing
+from dataclasses import dataclass
 
 from edge.capture.frames import Frames, Moment, PendingFrame, Source
 from edge.capture.framing import Framing, FramingError
 from edge.findings.looks import Look
 from engine.cores import usable_cores
-from engine.diagnoser import Diagnoser, Views
-from engine.errors import TeascoutError
+from engine.diagnoser import Diagnoser
+from engine.errors import BackendError, TeascoutError
 from engine.pictures import Picture
 from engine.tiling import Tiles, photo_grid
 from engine.verdicts import Diagnosis
 
 POLL_S, JOIN_S = 0.1, 0.8
 MAX_DECODERS = 4  # each may hold a whole photo in memory
-
-Prepared = tuple[Diagnoser, Future[tuple[Look, Picture, Views]]]
+FRAMES_AT_ONCE = 2  # one in the network, and the next being made ready
 
 
 class ForgivenError(TeascoutError):
@@ -38,9 +37,9 @@ class Result:
 
 
 class Pipeline:
-    """A feeder thread reads the source, a pool decodes and preprocesses, and the caller's thread runs the network.
+    """A feeder thread reads the source, and a pool takes each frame to its verdict while the caller uses the last.
 
-    `diagnoser` may be replaced meanwhile: a frame stays with the one that prepared it. Where one fails, `forgives` is
+    `diagnoser` may be replaced meanwhile: a frame stays with the one that it began with. Where one fails, `forgives` is
     asked whether that costs only the frame.
     """
 
@@ -57,11 +56,11 @@ class Pipeline:
         self.forgives: Callable[[Diagnoser, Exception], bool] = lambda *_: False
         self._locate, self._is_paused = locate, is_paused
         self._tiles: Tiles = photo_grid(tiles) if source.is_photos else tiles
-        decoders = min(usable_cores(), MAX_DECODERS) if source.is_photos else 1
-        self._pool = ThreadPoolExecutor(decoders, "prepare")
-        # One frame in the network and one being made ready for each decoder. More would only grow stale.
-        self._slots = threading.Semaphore(1 + decoders)
-        self._prepared: queue.SimpleQueue[Prepared | None] = queue.SimpleQueue()
+        workers = min(usable_cores(), MAX_DECODERS) if source.is_photos else FRAMES_AT_ONCE
+        self._pool = ThreadPoolExecutor(workers, "frame")
+        # Frames of a file can wait their turn, so that no core does. A camera's would only grow stale.
+        self._slots = threading.Semaphore(workers if source.is_live else 2 * workers)
+        self._begun: queue.SimpleQueue[Future[Result] | None] = queue.SimpleQueue()
         self._done = threading.Event()
 
     def results(self, stop: threading.Event) -> Generator[Result | TeascoutError | None, None, None]:
@@ -71,17 +70,17 @@ class Pipeline:
         try:
             while not stop.is_set():
                 try:
-                    prepared = self._prepared.get(timeout=POLL_S)
+                    begun = self._begun.get(timeout=POLL_S)
                 except queue.Empty:
                     yield None
                     continue
-                if prepared is None:
+                if begun is None:
                     return
-                while not wait([prepared[1]], POLL_S).done:
+                while not wait([begun], POLL_S).done:
                     if stop.is_set():
                         return
                     yield None
-                yield self._judge(prepared)
+                yield self._outcome(begun)
                 self._slots.release()
         finally:
             self._done.set()
@@ -94,13 +93,12 @@ class Pipeline:
             with closing(self._source.frames(self._done)) as frames:
                 # The slot comes first, so that a live frame is taken only when there is room to work on it.
                 while self._slots.acquire() and not self._done.is_set() and (pending := self._next(frames)):
-                    diagnoser = self.diagnoser
-                    self._prepared.put((diagnoser, self._pool.submit(self._prepare, pending, diagnoser)))
+                    self._begun.put(self._pool.submit(self._judge, pending, self.diagnoser))
         except Exception as error:  # handed to the caller's thread, in its place in the order
-            failed: Future[tuple[Look, Picture, Views]] = Future()
+            failed: Future[Result] = Future()
             failed.set_exception(error)
-            self._prepared.put((self.diagnoser, failed))
-        self._prepared.put(None)
+            self._begun.put(failed)
+        self._begun.put(None)
 
     def _next(self, frames: Frames) -> PendingFrame | None:
         """In a pause a camera is still read, so that its health is known. A file waits."""
@@ -111,38 +109,27 @@ class Pipeline:
                 return pending
         return None
 
-    def _prepare(self, pending: PendingFrame, diagnoser: Diagnoser) -> tuple[Look, Picture, Views]:
+    def _judge(self, pending: PendingFrame, diagnoser: Diagnoser) -> Result:
         frame, framing = pending(), self._framing
+        moment = self._locate(frame.moment)
         picture = upright = framing.upright(frame.picture)
-        region = framing.region(upright, frame.moment.source)
+        region = framing.region(upright, moment.source)
         if framing.roi:
             picture = Picture(upright.crop(region), region.width, region.height)
-        with self._forgiving(diagnoser):
+        try:
             tiles = framing.grid(upright.width, region, self._tiles, diagnoser.bundle.preprocessing.size)
-            views = diagnoser.prepare(picture, tiles, limits=framing.calibration.limits)
-        return Look(self._locate(frame.moment), picture, region[:2], (), []), upright, views
-
-    def _judge(self, prepared: Prepared) -> Result | TeascoutError:
-        diagnoser, future = prepared
-        try:
-            look, upright, views = future.result()
-        except TeascoutError as error:
-            if isinstance(error, FramingError) and not self._source.is_photos:
-                raise  # every frame would fail in the same way
-            return error
-        try:
-            with self._forgiving(diagnoser):
-                diagnosis, maps = diagnoser.examine(views)
-        except ForgivenError as error:
-            return error
-        latency_ms = (time.monotonic() - look.moment.monotonic_s) * 1000
-        return Result(replace(look, tiles=diagnosis.tiles, maps=maps), upright, diagnosis, latency_ms, diagnoser)
-
-    @contextmanager
-    def _forgiving(self, diagnoser: Diagnoser) -> Iterator[None]:
-        try:
-            yield
+            diagnosis, maps = diagnoser.examine(diagnoser.prepare(picture, tiles, limits=framing.calibration.limits))
         except Exception as error:
             if self.forgives(diagnoser, error):
                 raise ForgivenError(f"model {diagnoser.bundle.id} failed on a frame: {error}") from error
             raise
+        look = Look(moment, picture, region[:2], diagnosis.tiles, maps)
+        return Result(look, upright, diagnosis, (time.monotonic() - moment.monotonic_s) * 1000, diagnoser)
+
+    def _outcome(self, begun: Future[Result]) -> Result | TeascoutError:
+        try:
+            return begun.result()
+        except TeascoutError as error:
+            if isinstance(error, BackendError) or (isinstance(error, FramingError) and not self._source.is_photos):
+                raise  # every frame would fail in the same way
+            return error

@@ -41,12 +41,15 @@ class Atlas:
     def whiten(self, features: np.ndarray, power: float = 1) -> np.ndarray:
         """So that the spread is 1 in every direction; or, for a `power` under 1, part of the way there."""
         scaled = features / self.scale
-        return scaled + _product(_product(scaled, self.axes.T) * (self.deviations**-power - 1), self.axes)
+        return scaled + (scaled @ self.axes.T * (self.deviations**-power - 1)) @ self.axes
 
     def distances(self, features: np.ndarray) -> np.ndarray:
         """From each view to each centre. A view like the training photos is about 1 from the nearest."""
-        white, (centres, lengths) = self.whiten(features - self.centres[0]), self._white_centres
-        squares = np.square(white).sum(1, keepdims=True) - 2 * _product(white, centres.T) + lengths
+        scaled, (directions, lengths) = (features - self.centres[0]) / self.scale, self._directions
+        along = products(scaled, directions)
+        along_axes, along_centres = along[:, : len(self.axes)], along[:, len(self.axes) :]
+        own = np.square(scaled).sum(1) + (np.square(along_axes) * (self.deviations**-2 - 1)).sum(1)
+        squares = own[:, None] - 2 * along_centres + lengths
         return np.sqrt(np.maximum(squares, 0) / len(self.scale))
 
     def draw(self, count: int, rng: np.random.Generator, but_for: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray]:
@@ -61,14 +64,15 @@ class Atlas:
         return self.centres[centres] + self.scale * (noise + (noise @ self.axes.T * (self.deviations - 1)) @ self.axes)
 
     @cached_property
-    def _white_centres(self) -> tuple[np.ndarray, np.ndarray]:
-        white = self.whiten(self.centres - self.centres[0])
-        return white, np.square(white).sum(1)
+    def _directions(self) -> tuple[np.ndarray, np.ndarray]:
+        """The axes, and then the centres whitened twice, so that a view need not be; and the centres' own squares."""
+        offsets = self.centres - self.centres[0]
+        return np.concatenate([self.axes, self.whiten(offsets, 2)]), np.square(self.whiten(offsets)).sum(1)
 
 
-def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """For a frame's few tiles BLAS would wake threads, which then spin on the network's cores."""
-    return left @ right if len(left) > 64 else np.einsum("ij,jk->ik", left, right)
+def products(views: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`views @ rows.T`. A frame's few tiles go a pair at a time, or BLAS would wake threads that spin on the cores."""
+    return views @ rows.T if len(views) > 64 else (rows[:, None, None] @ views[..., None])[..., 0, 0].T
 
 
 def floored(deviations: np.ndarray) -> np.ndarray:

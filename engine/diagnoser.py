@@ -1,18 +1,17 @@
 """A picture in, a diagnosis out."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from engine.bundle import Bundle
-from engine.cores import usable_cores
+from engine.cores import share_out
 from engine.errors import TeascoutError
 from engine.judge import Judge
 from engine.pictures import Picture
 from engine.precisions import Backend, Precision
-from engine.quality import USUAL_LIMITS, QualityLimits, find_fault
+from engine.quality import NO_LIMITS, USUAL_LIMITS, QualityLimits, find_fault
 from engine.runners.choice import open_runner
 from engine.tiling import Box, Tiles, photo_grid, tile_boxes
 from engine.trace import Trace, timed
@@ -38,10 +37,9 @@ class Diagnoser:
         self.bundle = model if isinstance(model, Bundle) else Bundle.load(model)
         self.runner = open_runner(self.bundle, Backend(backend), Precision(precision) if precision else None)
         self._judge = Judge(self.bundle)
-        self._pool = ThreadPoolExecutor(usable_cores(), "tile")
         # Load or compile the kernels now, and not inside the first frame's latency.
-        preprocessing = self.bundle.preprocessing
-        preprocessing.batch_of([preprocessing.resize(np.zeros((1, 1, 3), np.uint8))])
+        side = self.bundle.preprocessing.size
+        self.prepare(Picture.from_frame(np.zeros((4 * side, 2 * side, 3), np.uint8)), 1, limits=NO_LIMITS)
 
     def diagnose(self, frame: np.ndarray, tiles: Tiles = 1) -> Diagnosis:
         """Diagnose a uint8 BGR frame as one view, as `"auto"` tiles or as a `(columns, rows)` grid."""
@@ -62,30 +60,32 @@ class Diagnoser:
         boxes = tile_boxes(picture.width, picture.height, tiles)
         batch = preprocessing.new_batch(len(boxes))
 
-        def prepare_tile(box: Box, planes: np.ndarray) -> bool:
+        def prepare_tile(index: int) -> bool:
             with timed("resize", trace):
-                view = preprocessing.resize(picture.crop(box))
+                view = preprocessing.resize(picture.crop(boxes[index]))
             with timed("quality", trace):
                 if find_fault(view, limits):
                     return False
             with timed("visushrink", trace):
-                preprocessing.denoise_into(view, planes)
+                preprocessing.denoise_into(view, batch[index])
             return True
 
-        usable = list((self._pool.map if len(boxes) > 1 else map)(prepare_tile, boxes, batch))
+        usable = share_out(prepare_tile, range(len(boxes)))
         return Views(boxes, usable, batch if all(usable) else batch[usable])
 
     def judge(self, views: Views, trace: Trace = None) -> Diagnosis:
         """The second half of `diagnose`: all of a frame's usable tiles go through the network as one batch."""
-        return self.examine(views, trace)[0]
+        return self.examine(views, trace, alone=True)[0]
 
-    def examine(self, views: Views, trace: Trace = None) -> tuple[Diagnosis, list[np.ndarray | None]]:
-        """As `judge`, and each usable tile's map of damage logits."""
+    def examine(
+        self, views: Views, trace: Trace = None, alone: bool = False
+    ) -> tuple[Diagnosis, list[np.ndarray | None]]:
+        """As `judge`, and each usable tile's map of damage logits. `alone` if no other work wants the cores."""
         self._check_open()
         tiles = [Tile.unusable(box) for box in views.boxes]
         maps: list[np.ndarray | None] = [None] * len(tiles)
         usable = [index for index, is_usable in enumerate(views.usable) if is_usable]
-        outputs = self.runner.run(views.batch, trace) if usable else None
+        outputs = self.runner.run(views.batch, trace, alone) if usable else None
         with timed("verdict", trace):
             if outputs:
                 judged = self._judge.tiles(outputs, [views.boxes[index] for index in usable])
@@ -95,7 +95,6 @@ class Diagnoser:
 
     def close(self) -> None:
         self.runner.close()
-        self._pool.shutdown()
 
     def __enter__(self) -> "Diagnoser":
         return self

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from engine.bundle import Bundle
 from engine.lessons import Lesson, unpack_lessons
 from engine.runners.base import Outputs
 from engine.tiling import Box
-from engine.verdicts import HEALTHY, NOT_TEA, Tile, doubts, is_damage, probabilities
+from engine.verdicts import HEALTHY, NOT_TEA, Tile, damage_mask, doubts, probabilities
 
 WHOLE = Box(0, 0, 1, 1)
 # An estate has said which diseases it has, so the likeliest of them is worth telling sooner.
@@ -18,10 +19,26 @@ ESTATE_MIN_CONFIDENCE = 0.3
 STRANGENESS_GAIN, MAX_STRANGENESS, ESTATE_REACH = 25, 4, 1.25
 
 
+class _Sight:
+    """The outputs for some views. Those that overflowed in half precision are zeroed, and must not become a disease."""
+
+    def __init__(self, outputs: Outputs, atlas: Atlas | None, reaches: np.ndarray) -> None:
+        self.logits, self.features, self._atlas, self._reaches = outputs.logits, outputs.features, atlas, reaches
+        self.is_sound = np.isfinite(self.logits).all(1) & np.isfinite(self.features).all(1)
+        if not self.is_sound.all():
+            self.logits, self.features = (np.where(self.is_sound[:, None], part, 0) for part in outputs[:2])
+
+    @cached_property
+    def remoteness(self) -> np.ndarray:
+        """From each view to each centre, as a share of that centre's reach. Healthy frames seldom need it."""
+        assert self._atlas
+        return self._atlas.distances(self.features) / self._reaches
+
+
 class Judge:
     def __init__(self, bundle: Bundle) -> None:
         self._labels, self._calibration = bundle.labels, bundle.calibration
-        self.damage = np.array([is_damage(label) for label in bundle.labels])
+        self.damage = damage_mask(bundle.labels)
         self.healthy = np.array(bundle.labels) == HEALTHY
         self._reaches, self._lessons = np.array(bundle.calibration.reaches), unpack_lessons(bundle.lessons)
         self._atlas = Atlas.unpack(bundle.features) if len(self._reaches) else None
@@ -42,47 +59,45 @@ class Judge:
 
     def chances(self, outputs: Outputs) -> np.ndarray:
         """Each view's calibrated probability of each label."""
-        return self._with_lessons(outputs)[0]
+        return self._with_lessons(self._sight(outputs))[0]
 
-    def lessons_for(self, features: np.ndarray) -> list[tuple[Lesson, np.ndarray]]:
+    def lessons_for(self, outputs: Outputs) -> list[tuple[Lesson, np.ndarray]]:
         """Each lesson, and how far it applies to each view."""
-        shares = {lesson: np.ones(len(features)) for lesson in self._lessons}
+        return self._shares(self._sight(outputs))
+
+    def _sight(self, outputs: Outputs) -> _Sight:
+        return _Sight(outputs, self._atlas, self._reaches)
+
+    def _shares(self, sight: _Sight) -> list[tuple[Lesson, np.ndarray]]:
+        shares = {lesson: np.ones(len(sight.features)) for lesson in self._lessons}
         if estates := [lesson for lesson in self._lessons if len(lesson.centres)]:
-            remoteness = self._remoteness(features)
+            remoteness = sight.remoteness
             # A view that the network's own photos make familiar needs more to be taken for an estate's.
             at_home = remoteness[:, : self._home_centres].min(1)
             strangeness = (STRANGENESS_GAIN * (at_home - 1)).clip(-MAX_STRANGENESS, MAX_STRANGENESS)
             for lesson in estates:
-                logits = lesson.gate_logits(features) + strangeness
+                logits = lesson.gate_logits(sight.features) + strangeness
                 shares[lesson] = (1 + np.tanh(logits / 2)) / 2 * (remoteness[:, lesson.centres].min(1) <= ESTATE_REACH)
         return list(shares.items())
 
-    def _with_lessons(self, outputs: Outputs) -> tuple[np.ndarray, np.ndarray]:
+    def _with_lessons(self, sight: _Sight) -> tuple[np.ndarray, np.ndarray]:
         """The chances, and how much of each view's came from an estate's lesson."""
-        chances, taught = np.zeros((len(outputs.logits), len(self._labels))), np.zeros(len(outputs.logits))
-        chances[:, : outputs.logits.shape[1]] = probabilities(
-            np.nan_to_num(outputs.logits), self._calibration.temperature
-        )
-        features = np.nan_to_num(outputs.features)
-        for lesson, share in self.lessons_for(features):
-            chances += share[:, None] * (lesson.chances(features, chances, self.damage, self.healthy) - chances)
+        chances, taught = np.zeros((len(sight.logits), len(self._labels))), np.zeros(len(sight.logits))
+        chances[:, : sight.logits.shape[1]] = probabilities(sight.logits, self._calibration.temperature)
+        for lesson, share in self._shares(sight):
+            chances += share[:, None] * (lesson.chances(sight.features, chances, self.damage, self.healthy) - chances)
             taught += share * (1 - taught) * bool(len(lesson.centres))
         return chances, taught
 
     def _judged(self, outputs: Outputs, boxes: Sequence[Box], alarm: float) -> list[Tile]:
-        chances, taught = self._with_lessons(outputs)
-        least = np.interp(taught, (0, 1), (self._calibration.min_confidence, ESTATE_MIN_CONFIDENCE))
-        # An overflow in half precision must not become a disease.
+        chances, taught = self._with_lessons(sight := self._sight(outputs))
+        least = self._calibration.min_confidence + taught * (ESTATE_MIN_CONFIDENCE - self._calibration.min_confidence)
         return [
-            self._tile(box, chances[view], outputs.logits[view], outputs.features[view], alarm, least[view])
-            if np.isfinite(outputs.logits[view]).all()
-            else Tile.unusable(box)
-            for view, box in enumerate(boxes)
+            self._tile(box, chances[view], alarm, least[view], sight, view) if sound else Tile.unusable(box)
+            for view, (box, sound) in enumerate(zip(boxes, sight.is_sound, strict=True))
         ]
 
-    def _tile(
-        self, box: Box, chances: np.ndarray, logits: np.ndarray, features: np.ndarray, alarm: float, least: float
-    ) -> Tile:
+    def _tile(self, box: Box, chances: np.ndarray, alarm: float, least: float, sight: _Sight, view: int) -> Tile:
         damaged = min(math.fsum(chances[self.damage]), 1.0)
         is_flagged = damaged > alarm or self.damage.all()
         best = int(np.where(self.damage == is_flagged, chances, -1).argmax())
@@ -93,22 +108,17 @@ class Judge:
             return Tile(box, "healthy", label, confidence)
         if label == NOT_TEA:
             return Tile(box, "not_tea", None, confidence)
-        if confidence >= least and self._is_familiar(logits, features, best):
+        if confidence >= least and self._is_familiar(sight, view, best):
             return Tile(box, "diseased", label, confidence)
         return Tile(box, "unknown", None, damaged)
 
-    def _is_familiar(self, logits: np.ndarray, features: np.ndarray, disease: int) -> bool:
+    def _is_familiar(self, sight: _Sight, view: int, disease: int) -> bool:
         if not self._atlas:
             return True
-        remoteness = np.where(self._atlas.classes == disease, self._remoteness(features[None])[0], np.inf)
+        remoteness = np.where(self._atlas.classes == disease, sight.remoteness[view], np.inf)
         if (limit := self._calibration.max_doubt) is None:
             return bool(remoteness.min() <= 1)
         # The network knows nothing of an estate's photos, so its own doubts do not count against those.
-        at_home, at_estates = np.split(remoteness, [self._home_centres])
-        own = logits[self.damage[: len(logits)]] / self._calibration.temperature
+        at_home, at_estates = remoteness[: self._home_centres], remoteness[self._home_centres :]
+        own = sight.logits[view, self.damage[: sight.logits.shape[1]]] / self._calibration.temperature
         return bool(doubts(at_home.min(), own) <= limit or (at_estates <= 1).any())
-
-    def _remoteness(self, features: np.ndarray) -> np.ndarray:
-        """From each view to each centre, as a share of that centre's reach."""
-        assert self._atlas
-        return self._atlas.distances(features) / self._reaches

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
+from engine.atlas import products
 from engine.bundle import pack_arrays, unpack_arrays
 from engine.verdicts import probabilities
 
@@ -30,10 +31,10 @@ class Lesson:
         return replace(self, weight=(factor * self.weight).astype(np.float32), bias=factor * self.bias)
 
     def gate_logits(self, features: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,j->i", features, self.gate[:-1]) + self.gate[-1]
+        return products(features, self.gate[None, :-1])[:, 0] + self.gate[-1]
 
     def scores(self, features: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,kj->ik", features, self.weight) + self.bias
+        return products(features, self.weight) + self.bias
 
     def chances(self, features: np.ndarray, before: np.ndarray, damage: np.ndarray, healthy: np.ndarray) -> np.ndarray:
         """For views that it applies to. `damage` and `healthy` pick those classes out of all the labels."""

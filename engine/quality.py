@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 import cv2
 import numpy as np
 
+from engine.kernels import kernel
+
 Fault = Literal["dark", "bright", "flat", "blurred"]
 
 SIDE_PX = 112  # half a view, which averages away most sensor noise
@@ -24,7 +26,7 @@ class QualityLimits:
     min_sharpness: float = 0.025  # just under the softest of the starter's training and validation photos
 
 
-USUAL_LIMITS = QualityLimits()
+USUAL_LIMITS, NO_LIMITS = QualityLimits(), QualityLimits(0, 255, 0, 0)
 
 
 class Quality(NamedTuple):
@@ -35,9 +37,7 @@ class Quality(NamedTuple):
 
 def measure_quality(view: np.ndarray) -> Quality:
     grey = cv2.resize(cv2.cvtColor(view, cv2.COLOR_BGR2GRAY), (SIDE_PX, SIDE_PX), interpolation=cv2.INTER_LINEAR)
-    below = cv2.calcHist([grey], [0], None, [256], [0, 256]).cumsum()
-    shadow, highlight = below.searchsorted((TAIL_SHARE * grey.size, (1 - TAIL_SHARE) * grey.size)).tolist()
-    detail = min(_finest_detail(grey, 2, 0), _finest_detail(grey, 0, 2))
+    shadow, highlight, detail = _measure(grey)
     return Quality(shadow, highlight, detail / max(highlight - shadow, 1))
 
 
@@ -55,7 +55,41 @@ def find_fault(view: np.ndarray, limits: QualityLimits = USUAL_LIMITS) -> Fault 
     return None
 
 
-def _finest_detail(grey: np.ndarray, x_order: int, y_order: int) -> float:
-    """Along one axis, since motion smears only one; and in the best block, since backgrounds are out of focus."""
-    curvature = cv2.Sobel(grey, cv2.CV_32F, x_order, y_order, ksize=3, scale=0.25)
-    return float(cv2.resize(curvature * curvature, (BLOCKS, BLOCKS), interpolation=cv2.INTER_AREA).max()) ** 0.5
+@kernel
+def _measure(grey: np.ndarray) -> tuple[int, int, float]:
+    counts = np.zeros(256, np.int32)
+    for y in range(SIDE_PX):
+        for x in range(SIDE_PX):
+            counts[grey[y, x]] += 1
+    shadow = highlight = below = 0
+    for level in range(256):
+        below += counts[level]
+        shadow += below < TAIL_SHARE * grey.size
+        highlight += below < (1 - TAIL_SHARE) * grey.size
+    return shadow, highlight, _finest_detail(grey)
+
+
+@kernel
+def _finest_detail(grey: np.ndarray) -> float:
+    """Sobel's second derivative, along the worse axis, since motion smears only one.
+
+    It is that of the best block, since backgrounds are out of focus.
+    """
+    block, last = SIDE_PX // BLOCKS, SIDE_PX - 1
+    smooth, bent = np.empty(SIDE_PX + 2, np.int32), np.empty(SIDE_PX + 2, np.int32)
+    best_across = best_down = 0
+    for top in range(0, SIDE_PX, block):
+        across, down = np.zeros(SIDE_PX, np.int32), np.zeros(SIDE_PX, np.int32)
+        for y in range(top, top + block):
+            above, row, under = grey[abs(y - 1)], grey[y], grey[last - abs(last - y - 1)]
+            for x in range(SIDE_PX):
+                outer, inner = np.int32(above[x]) + np.int32(under[x]), 2 * np.int32(row[x])
+                smooth[x + 1], bent[x + 1] = outer + inner, outer - inner
+            smooth[0], smooth[-1], bent[0], bent[-1] = smooth[2], smooth[-3], bent[2], bent[-3]
+            for x in range(SIDE_PX):
+                across[x] += np.int32(smooth[x] - 2 * smooth[x + 1] + smooth[x + 2]) ** 2
+                down[x] += np.int32(bent[x] + 2 * bent[x + 1] + bent[x + 2]) ** 2
+        for left in range(0, SIDE_PX, block):
+            best_across = max(best_across, across[left : left + block].sum())
+            best_down = max(best_down, down[left : left + block].sum())
+    return min(best_across, best_down) ** 0.5 / (4 * block)

@@ -68,6 +68,10 @@ def is_damage(label: str) -> bool:
     return label not in (HEALTHY, NOT_TEA)
 
 
+def damage_mask(labels: Sequence[str]) -> np.ndarray:
+    return np.array([is_damage(label) for label in labels], bool)
+
+
 def probabilities(logits: np.ndarray, temperature: float) -> np.ndarray:
     odds = np.exp((logits - logits.max(-1, keepdims=True)).astype(np.float64) / temperature)
     return odds / odds.sum(-1, keepdims=True)

@@ -3,15 +3,16 @@
 The detail bands are never stored. Going down keeps only the 2x2 means; coming back up works the details
 out again from the level above, which costs less than writing and reading them.
 
-The kernels are serial and release the GIL. Their inner loops run over contiguous rows, so LLVM vectorises them.
+The kernels' inner loops run over contiguous rows, so LLVM vectorises them.
 """
 
 import math
 import threading
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from engine.kernels import kernel
 
 MEDIAN_TO_SIGMA = 0.6745
 LARGEST_DIAGONAL = 510  # of |a - b - c + d| over four bytes
@@ -22,7 +23,6 @@ KEPT_SCRATCH_BYTES = 128 << 20
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
 _local = threading.local()
 
 
@@ -80,12 +80,12 @@ def _scratch(image: Bytes) -> Floats:
     return scratch
 
 
-@_kernel
+@kernel
 def _even(length: int) -> int:
     return length + (length & 1)
 
 
-@_kernel
+@kernel
 def _mirror_edges(plane: NDArray, height: int, width: int) -> None:
     """PyWavelets' symmetric mode, which for Haar repeats the last sample of an odd side."""
     if width & 1:
@@ -96,7 +96,7 @@ def _mirror_edges(plane: NDArray, height: int, width: int) -> None:
             plane[height, x] = plane[height - 1, x]
 
 
-@_kernel
+@kernel
 def _split_channels(rows: Bytes, scratch: Floats) -> tuple[Bytes, Floats]:
     """The image as three byte planes with even sides, and the scratch that is left."""
     height, width = rows.shape[0], rows.shape[1] // 3
@@ -113,7 +113,7 @@ def _split_channels(rows: Bytes, scratch: Floats) -> tuple[Bytes, Floats]:
     return planes, scratch[size // 4 :]
 
 
-@_kernel
+@kernel
 def _count_up_to(values: NDArray[np.int16], limit: int) -> int:
     # Counting in 16 bits, a block at a time, fills a vector with four times as many lanes.
     total = 0
@@ -127,7 +127,7 @@ def _count_up_to(values: NDArray[np.int16], limit: int) -> int:
     return total
 
 
-@_kernel
+@kernel
 def _value_at_rank(values: NDArray[np.int16], rank: int, low: int) -> tuple[int, int]:
     """The smallest value from `low` up with more than `rank` values at or below it, and how many those are."""
     high, count_at_high = LARGEST_DIAGONAL, values.size
@@ -141,7 +141,7 @@ def _value_at_rank(values: NDArray[np.int16], rank: int, low: int) -> tuple[int,
     return high, count_at_high
 
 
-@_kernel
+@kernel
 def _noise_sigma(plane: Bytes, scratch: Floats) -> float:
     """From the exact median of the finest diagonal band, whose doubled values are small whole numbers."""
     height, width = plane.shape[0] // 2, plane.shape[1] // 2
@@ -156,7 +156,7 @@ def _noise_sigma(plane: Bytes, scratch: Floats) -> float:
     return (lower + upper) / 4 / MEDIAN_TO_SIGMA
 
 
-@_kernel
+@kernel
 def _halve(fine: NDArray, coarse: Floats) -> None:
     height, width = fine.shape[0] // 2, fine.shape[1] // 2
     for y in range(height):
@@ -168,13 +168,13 @@ def _halve(fine: NDArray, coarse: Floats) -> None:
     _mirror_edges(coarse, height, width)
 
 
-@_kernel
+@kernel
 def _shrink(detail: np.float32, limit: np.float32) -> np.float32:
     below = detail if detail < limit else limit
     return detail - (below if below > -limit else -limit)
 
 
-@_kernel
+@kernel
 def _rebuild_rows(
     top: NDArray, bottom: NDArray, means: Floats, limit: np.float32, out_top: Floats, out_bottom: Floats
 ) -> None:
@@ -191,7 +191,7 @@ def _rebuild_rows(
         out_top[2 * x], out_top[2 * x + 1], out_bottom[2 * x], out_bottom[2 * x + 1] = a, b, c, d
 
 
-@_kernel
+@kernel
 def _rebuild(fine: NDArray, denoised_means: Floats, threshold: float, out: Floats) -> None:
     """One inverse step: the denoised means, plus the shrunken details of `fine`."""
     limit = np.float32(threshold)
@@ -199,7 +199,7 @@ def _rebuild(fine: NDArray, denoised_means: Floats, threshold: float, out: Float
         _rebuild_rows(fine[2 * y], fine[2 * y + 1], denoised_means[y], limit, out[2 * y], out[2 * y + 1])
 
 
-@_kernel
+@kernel
 def _band(plane: NDArray, level: int, scratch: Floats) -> Floats:
     """Where a pyramid keeps the means of `level`, counted from 1."""
     start, height, width = 0, _even(plane.shape[0] // 2), _even(plane.shape[1] // 2)
@@ -209,7 +209,7 @@ def _band(plane: NDArray, level: int, scratch: Floats) -> Floats:
     return scratch[start : start + height * width].reshape(height, width)
 
 
-@_kernel
+@kernel
 def _all_but_last_step(plane: Bytes, pixels: int, levels: int, scratch: Floats) -> tuple[Floats, float]:
     """The denoised means of level 1, which lie in `scratch`, and the threshold for the details above them."""
     threshold = _noise_sigma(plane, scratch) * math.sqrt(2 * math.log(pixels))
@@ -226,7 +226,7 @@ def _all_but_last_step(plane: Bytes, pixels: int, levels: int, scratch: Floats) 
     return coarse, threshold / 2
 
 
-@_kernel
+@kernel
 def _denoise_planar(rows: Bytes, levels: int, scratch: Floats, out: Floats) -> None:
     planes, spare = _split_channels(rows, scratch)
     for channel in range(3):
@@ -234,13 +234,13 @@ def _denoise_planar(rows: Bytes, levels: int, scratch: Floats, out: Floats) -> N
         _rebuild(planes[channel], means, threshold, out[channel])
 
 
-@_kernel
+@kernel
 def _interleave(first: Floats, second: Floats, third: Floats, row: Floats) -> None:
     for x in range(row.size // 3):
         row[3 * x], row[3 * x + 1], row[3 * x + 2] = first[x], second[x], third[x]
 
 
-@_kernel
+@kernel
 def _denoise_interleaved(rows: Bytes, levels: int, scratch: Floats, out: Floats) -> None:
     """The last step goes two rows at a time, so that the planes are joined while they are in the nearest cache."""
     planes, spare = _split_channels(rows, scratch)

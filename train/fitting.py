@@ -17,7 +17,7 @@ from calibrate.scores import macro_f1
 from engine.datasets import Dataset
 from engine.errors import TeascoutError
 from engine.progress import track
-from engine.verdicts import is_damage
+from engine.verdicts import damage_mask
 from train.checkpoint import Checkpoint
 from train.hardware import Hardware, keep_freed_memory
 from train.loading import Batch, Batches
@@ -54,7 +54,7 @@ class Trainer:
             self.hardware.place(teacher.network)
         groups = param_groups_weight_decay(self.network, recipe.weight_decay)
         self.optimizer = torch.optim.AdamW(groups, recipe.learning_rate, fused=True)
-        self.damaged = self.hardware.tensor(np.array([is_damage(label) for label in dataset.labels], np.float32))
+        self.damaged = self.hardware.tensor(damage_mask(dataset.labels).astype(np.float32))
         self.epochs, self.per_epoch = recipe.epochs_for(len(dataset.train)), recipe.steps_per_epoch(len(dataset.train))
         self.step = 0
         self.epoch_loss = 0.0

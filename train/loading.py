@@ -13,7 +13,7 @@ from torch.utils import data
 from calibrate.photos import targets_of
 from engine.datasets import Dataset
 from engine.preprocessing import Preprocessing
-from engine.verdicts import is_damage
+from engine.verdicts import damage_mask
 from train.augment import augment, photograph
 from train.recipe import Recipe
 from train.scenes.stage import Scene, stage_for
@@ -39,7 +39,7 @@ class Batches(data.Dataset[Batch]):
         self.size = max(preprocessing.size for preprocessing in self.preprocessings)
         self.per_epoch = recipe.steps_per_epoch(len(self.samples))
         self.hosts = [sample for sample in self.samples if sample.leaves]
-        self.damage = np.array([is_damage(label) for label in dataset.labels])
+        self.damage = damage_mask(dataset.labels)
         self.stage = stage_for(self.samples, self.size, recipe.augmentations) if recipe.is_staged else None
         targets = targets_of(self.samples, dataset.labels)
         self.weights = self.stage.weights() if self.stage else np.bincount(targets)[targets] ** (-0.5 * recipe.balanced)

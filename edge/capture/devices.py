@@ -7,9 +7,12 @@ from pathlib import Path
 
 import cv2
 
+from engine.cores import usable_cores
+
 VIDEO_DEVICES = Path("/sys/class/video4linux")
 V4L2_MANUAL_EXPOSURE, V4L2_AUTO_EXPOSURE = 1, 3
 V4L2_EXPOSURE_UNIT_MS = 0.1
+USUAL_PIXELS = 1920 * 1088
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,11 @@ class Device:
     @property
     def is_stream(self) -> bool:
         return "://" in self.address and not self.is_csi
+
+    @property
+    def decoder_threads(self) -> int:
+        """Each one after the first holds a stream back by a frame, so all the cores are only for large pictures."""
+        return usable_cores() if self.width * self.height > USUAL_PIXELS else max(usable_cores() // 2, 1)
 
     def open(self) -> cv2.VideoCapture:
         if self.is_csi:

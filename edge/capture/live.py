@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -66,7 +66,7 @@ class LiveCamera(LiveSource):
             self.busy_at_s = began = time.monotonic()
             if "://" in self._device.address or os.path.exists(self._device.address):
                 try:
-                    with _reading_process() as reader:
+                    with _reading_process(self._device) as reader:
                         yield from self._follow(reader, stop)
                 except OSError:
                     self._lose("could not be read, because its driver failed")
@@ -79,7 +79,7 @@ class LiveCamera(LiveSource):
             retry_s = min(2 * retry_s, LONGEST_RETRY_S)
 
     def _follow(self, reader: socket.socket, stop: threading.Event) -> Frames:
-        """Until the camera fails."""
+        """Until the camera fails, or proves to need more decoder threads than it was opened with."""
         order = {"device": asdict(self._device), "max_fps": self._max_fps, "last_digest": self._digest}
         reader.sendall(json.dumps(order).encode() + b"\n")
         first_index, offered, grabbed, first_picture_s = self._grabbed, 0, 0, 0.0
@@ -98,6 +98,10 @@ class LiveCamera(LiveSource):
                 self._take_note(reply)
                 moment = Moment(self.name, first_index + reply.frame, monotonic_s=reply.frame_at_s)
                 yield Frame(moment, Picture.from_frame(pixels)).ready
+                found = replace(self._device, width=reply.width, height=reply.height)
+                if found.is_stream and found.decoder_threads > self._device.decoder_threads:
+                    self._device = found
+                    return
             elif reply.ended:
                 self._lose("stopped sending frames")
                 return
@@ -126,14 +130,14 @@ class LiveCamera(LiveSource):
 
 
 @contextmanager
-def _reading_process() -> Iterator[socket.socket]:
+def _reading_process(device: Device) -> Iterator[socket.socket]:
     """Its own output is thrown away, because FFmpeg's complaints can hold the camera's password."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
         # Not -m, which would import from the working directory.
         start = f"import sys; sys.path[0] = {str(PACKAGES)!r}; from edge.capture.reader import main; main()"
         silent = subprocess.DEVNULL
-        environment = READER_DEFAULTS | dict(os.environ)
+        environment = READER_DEFAULTS | {"OPENCV_FFMPEG_THREADS": str(device.decoder_threads)} | dict(os.environ)
         process = subprocess.Popen(
             [sys.executable, "-c", start], stdin=theirs.fileno(), stdout=silent, stderr=silent, env=environment
         )

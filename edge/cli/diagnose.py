@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from edge.cli.options import BackendOption, JsonOption, ModelOption, PrecisionOption, TilesOption, tiles_from
+from edge.cli.startup import lean_start
 from edge.cli.terminal import diagnosis_line, show, tally
 from engine.errors import TeascoutError
 from engine.precisions import Backend
@@ -27,15 +28,16 @@ def diagnose(
     precision: PrecisionOption = None,
 ) -> None:
     """Diagnose photos. A bad file is named, and the rest go on."""
-    from edge.capture.photos import Photos
-    from edge.messages import Composer, to_json
-    from edge.pipeline import Pipeline
-    from engine.diagnoser import Diagnoser
+    with lean_start():
+        from edge.capture.photos import Photos
+        from edge.messages import Composer, to_json
+        from edge.pipeline import Pipeline
+        from engine.diagnoser import Diagnoser
 
-    grid = tiles_from(tiles)
+        grid, diagnoser = tiles_from(tiles), Diagnoser(model, backend, precision)
     statuses: Counter[str] = Counter()
     errors = 0
-    with Diagnoser(model, backend, precision) as diagnoser:
+    with diagnoser:
         photos = Photos(paths, partial(diagnoser.bundle.preprocessing.read, tiles=grid))
         composer = Composer(diagnoser.bundle.id)
         with closing(Pipeline(photos, diagnoser, grid).results(threading.Event())) as results:

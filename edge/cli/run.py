@@ -1,5 +1,6 @@
 """`edge run`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ import typer
 from edge.cli.node_options import CameraNameOption, CameraOption, ConfigOption, StateOption
 from edge.cli.options import ModelOption, PrecisionOption
 from edge.cli.signals import stop_on_signal
+from edge.cli.startup import lean_start
 from edge.cli.terminal import show, tally
 from edge.link.endpoints import DEFAULT_DASHBOARD, DEFAULT_ENDPOINT
 from engine.errors import TeascoutError
@@ -65,13 +67,15 @@ def run(
     flags = {name: flag for name, flag in locals().items() if flag is not None and name not in ("config", "also")}
     stop = stop_on_signal()
 
-    from edge.assembly import assembled
-    from edge.node import Node
-    from edge.settings import load_settings, parse_assignments
+    with ExitStack() as stack:
+        with lean_start():
+            from edge.assembly import assembled
+            from edge.node import Node
+            from edge.settings import load_settings, parse_assignments
 
-    flags = parse_assignments(also or []) | flags
-    settings = load_settings(config, flags)
-    with assembled(settings, frozenset(flags), stop) as parts:
+            flags = parse_assignments(also or []) | flags
+            settings = load_settings(config, flags)
+            parts = stack.enter_context(assembled(settings, frozenset(flags), stop))
         node = Node(parts, stop)
         node.run(settings.wait_subscribers, settings.drain_s)
     if node.statuses:

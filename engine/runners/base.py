@@ -39,17 +39,17 @@ class Runner(ABC):
     gpu_memory_bytes: int | None = None
     closed = False
 
-    def run(self, batch: np.ndarray, trace: Trace = None) -> Outputs:
-        """`trace` gains the stages copy_in, compute and copy_out."""
+    def run(self, batch: np.ndarray, trace: Trace = None, alone: bool = True) -> Outputs:
+        """`trace` gains the stages copy_in, compute and copy_out. `alone` if no other work wants the cores."""
         if self.closed:
             raise BackendError("this runner is closed; make a new one")
         if batch.dtype != np.float32 or batch.shape[1:] != self.input_shape or not len(batch):
             raise ValueError(f"expected float32 views of shape {self.input_shape}, got {batch.dtype} {batch.shape}")
-        parts = [self._run(batch[start : start + MAX_BATCH], trace) for start in range(0, len(batch), MAX_BATCH)]
-        return Outputs.joined(parts)
+        starts = range(0, len(batch), MAX_BATCH)
+        return Outputs.joined([self._run(batch[start : start + MAX_BATCH], trace, alone) for start in starts])
 
     @abstractmethod
-    def _run(self, batch: np.ndarray, trace: Trace) -> Outputs: ...
+    def _run(self, batch: np.ndarray, trace: Trace, alone: bool) -> Outputs: ...
 
     @abstractmethod
     def time_layers(self, batch: np.ndarray, runs: int) -> dict[str, list[float]]:

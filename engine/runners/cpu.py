@@ -3,13 +3,15 @@
 import json
 import platform
 import tempfile
+import threading
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 
-from engine.cores import usable_cores
+from engine.cores import share_out, usable_cores
 from engine.errors import BackendError
 from engine.precisions import Backend, Precision
 from engine.runners.base import INPUT_NAME, Outputs, Runner
@@ -17,27 +19,42 @@ from engine.trace import Trace, timed
 
 
 class CpuRunner(Runner):
+    """Each view of a batch is run whole on one core.
+
+    The runtime's own threads split every layer and spin until all have finished it, so they stall whenever one of them
+    loses its core to a decoder. They are used only for a caller that is alone, with fewer views than cores.
+    """
+
     backend = Backend.CPU
     device = f"ONNX Runtime {onnxruntime.__version__}, {usable_cores()} {platform.machine()} cores"
 
     def __init__(self, graph: bytes, precision: Precision = Precision.FP32) -> None:
         self._graph, self.precision, self.size_bytes = graph, precision, len(graph)
-        self._session = self._start(onnxruntime.SessionOptions())
-        self.input_shape = tuple(self._session.get_inputs()[0].shape[1:])
+        self._sessions = {1: self._start(1)}  # by their number of threads
+        self._splitting = threading.Lock()
+        self.input_shape = tuple(self._sessions[1].get_inputs()[0].shape[1:])
 
-    def _run(self, batch: np.ndarray, trace: Trace) -> Outputs:
+    def _run(self, batch: np.ndarray, trace: Trace, alone: bool) -> Outputs:
         with timed("copy_in", trace):
-            inputs = {INPUT_NAME: np.ascontiguousarray(batch)}
+            batch = np.ascontiguousarray(batch)
         with timed("compute", trace):
-            outputs = self._session.run(Outputs._fields, inputs)
+            if alone and 2 * len(batch) <= (cores := usable_cores()) and self._splitting.acquire(blocking=False):
+                try:
+                    parts = [self._run_on(cores, batch)]
+                finally:
+                    self._splitting.release()
+            else:
+                parts = share_out(partial(self._run_on, 1), list(batch[:, None]))
         with timed("copy_out", trace):
-            return Outputs(*outputs)
+            return Outputs.joined(parts)
+
+    def _run_on(self, threads: int, batch: np.ndarray) -> Outputs:
+        session = self._sessions.get(threads) or self._sessions.setdefault(threads, self._start(threads))
+        return Outputs(*session.run(Outputs._fields, {INPUT_NAME: batch}))
 
     def time_layers(self, batch: np.ndarray, runs: int) -> dict[str, list[float]]:
         with tempfile.TemporaryDirectory() as folder:
-            options = onnxruntime.SessionOptions()
-            options.enable_profiling, options.profile_file_prefix = True, str(Path(folder, "layers"))
-            session = self._start(options)
+            session = self._start(usable_cores(), profile=Path(folder, "layers"))
             for _ in range(runs):
                 session.run(None, {INPUT_NAME: batch})
             events = json.loads(Path(session.end_profiling()).read_bytes())
@@ -49,12 +66,12 @@ class CpuRunner(Runner):
         return times
 
     def _release(self) -> None:
-        self._session = None
+        self._sessions.clear()
 
-    def _start(self, options: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession:
-        options.log_severity_level = 4
-        # Left to itself it counts the board's cores, not those that we may use, and pins a thread to each.
-        options.intra_op_num_threads = usable_cores()
+    def _start(self, threads: int, profile: Path | None = None) -> onnxruntime.InferenceSession:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level, options.intra_op_num_threads = 4, threads
+        options.enable_profiling, options.profile_file_prefix = bool(profile), str(profile)
         # Its threads would go on spinning after a run, on the cores that the next frame's preprocessing needs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.enable_mem_pattern = False  # a block planned for each batch length is larger, and no faster

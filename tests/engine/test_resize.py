@@ -20,6 +20,15 @@ def test_fine_stripes_do_not_alias(shape):
     assert resize(board, 224, 224).std() < 1
 
 
+@pytest.mark.parametrize("steps", [(4, 8), (8, 1), (2, 4), (16, 16)])
+@pytest.mark.parametrize("cut", [np.s_[:], np.s_[3:, 5:-2], np.s_[::-1], np.s_[:, ::-1], np.s_[..., ::-1]])
+def test_whole_boxes_are_averaged_exactly_however_the_pixels_lie_in_memory(steps, cut):
+    (down, across), pixels = steps, np.random.default_rng(0).integers(256, size=(300, 400, 3), dtype=np.uint8)
+    pixels = pixels[cut][: 9 * down, : 11 * across]
+    means = pixels.reshape(9, down, 11, across, 3).mean((1, 3))
+    assert np.array_equal(resize(pixels, 11, 9), np.floor(means + 0.5))
+
+
 def test_it_is_close_to_an_area_resize(canopy):
     frame = cv2.resize(canopy, (1920, 1080))
     area = cv2.resize(frame, (224, 224), interpolation=cv2.INTER_AREA)

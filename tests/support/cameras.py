@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import cycle, islice
@@ -39,7 +40,7 @@ def mjpeg_camera(jpegs, fps, then_hang=False, port=0):
             with suppress(ConnectionError):
                 for jpeg in jpegs():
                     self.wfile.write(part % (len(jpeg), jpeg))
-                    if closing.wait(1 / fps):
+                    if closing.wait(1 / fps - time.monotonic() % (1 / fps)):
                         return
             closing.wait(60 * then_hang)
 

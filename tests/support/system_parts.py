@@ -33,10 +33,11 @@ def running(*command, **options):
 
 
 @contextmanager
-def rtsp_camera(port):
+def rtsp_camera(port, *video):
     need_program("python3")
     script = Path(__file__).with_name("rtsp_server.py")
-    with running(SYSTEM_PYTHON, "-I", script, port, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with running(SYSTEM_PYTHON, "-I", script, port, *video, **pipes) as server:
         if not server.stdout.readline():
             pytest.skip(f"needs GStreamer's RTSP server; {HOW_TO_GET}")
         yield server

@@ -76,11 +76,11 @@ class _Adaptation:
         self.old, self.widened, self.atlas = old, replace(old, labels=labels), Atlas.unpack(old.features)
         self.logits, self.features, self.targets = logits, features, targets_of(samples, labels)
         self.rng, self.judge = np.random.default_rng(seed), Judge(self.widened)
-        self.before = self.judge.chances(self._outputs(np.arange(len(samples))))
+        self.before = self.judge.chances(plain := self._outputs(np.arange(len(samples))))
         known = old.digests("train")
         self.is_news = np.array([sample.digest not in known for sample in samples])
         # An earlier lesson for this estate will be overruled, so its other classes are learnt again from its centres.
-        claims = (pair for pair in self.judge.lessons_for(features[:, 0]) if pair[1].mean() > SAME_ESTATE_SHARE)
+        claims = (pair for pair in self.judge.lessons_for(plain) if pair[1].mean() > SAME_ESTATE_SHARE)
         self.same_estate = [centre for lesson, _ in claims for centre in lesson.centres.tolist()]
         centres = np.array([n for n in self.same_estate if self.atlas.classes[n] not in self.targets], int)
         self.features = np.concatenate(

@@ -51,7 +51,7 @@ class TensorRtRunner(Runner):
         self.size_bytes, self.gpu_memory_bytes = len(plan), self._gpu.call(start)
         check_reference(self, bundle)
 
-    def _run(self, batch: np.ndarray, trace: Trace) -> Outputs:
+    def _run(self, batch: np.ndarray, trace: Trace, alone: bool) -> Outputs:
         return self._gpu.call(lambda held: held["session"].run(batch, trace))
 
     def time_layers(self, batch: np.ndarray, runs: int) -> dict[str, list[float]]:
