@@ -6,12 +6,14 @@ the age. The same leaves with and without their spots leave it nothing to learn 
 
 import cv2
 import numpy as np
+from numpy.random import Generator
 
 from engine.resize import resize
+from train.scenes.textures import blend, clouds
 
 WORK_PX = 448
 LEAF_PX, SPECK_PX = 41, 7  # windows: wider than a cluster of spots, and narrower than a highlight
-MIN_REDDENING, MIN_SPECK = 0.07, 0.25  # as logs of ratios
+MIN_REDDENING, MIN_SPECK = 0.06, 0.09  # as logs of ratios
 SPOT_SHARES = (0.004, 0.25)  # of a leaf. With less the damage is of another kind, and with more no leaf is left
 MAX_DEAD_SHARE = 0.004  # of a healed leaf
 MIN_CONTRAST = 0.47  # of the plainest spots. Fainter damage, as from mites, has no edge and cannot be painted over
@@ -33,13 +35,26 @@ def healed(pixels: np.ndarray, leaves: np.ndarray) -> np.ndarray | None:
     spots = (redness - usual_red > MIN_REDDENING) & ~is_sheen & (usual_red < -0.03)
     if not core.any() or not SPOT_SHARES[0] < spots[core].mean() < SPOT_SHARES[1]:
         return None
-    specks = np.abs(green - _tints(cv2.medianBlur(view, SPECK_PX))[1]) > MIN_SPECK
-    painted = cv2.dilate((spots & near | specks & core).astype(np.uint8), np.ones((5, 5)))
+    specks = _specks(green + redness) | _specks(-green)
+    painted = cv2.dilate((spots & near | specks & (inside > 0)).astype(np.uint8), np.ones((5, 5)))
     after = cv2.inpaint(view, painted, 3, cv2.INPAINT_TELEA)
     change = np.abs(np.log((after[core] + 10.0) / (view[core] + 10.0)))[:, 1:].max(1)
     if np.quantile(change, 0.997) < MIN_CONTRAST or (_tints(after)[2] > -0.01)[core].mean() > MAX_DEAD_SHARE:
         return None
     return resize(after, *pixels.shape[1::-1])
+
+
+def _specks(levels: np.ndarray) -> np.ndarray:
+    """What stands out along every line through it, as a vein or a ridge of light does not."""
+    flat = np.ones((1, SPECK_PX), np.uint8)
+    lines = flat, flat.T, np.eye(SPECK_PX, dtype=np.uint8), np.eye(SPECK_PX, dtype=np.uint8)[::-1]
+    return np.min([cv2.morphologyEx(levels, cv2.MORPH_TOPHAT, line) for line in lines], 0) > MIN_SPECK
+
+
+def faded(sick: np.ndarray, cured: np.ndarray, rng: Generator) -> np.ndarray:
+    """The disease at an earlier stage, with fainter spots and fewer of them."""
+    patches = np.clip(1.2 + clouds(max(sick.shape), 14, rng), 0, 1)[: sick.shape[0], : sick.shape[1]]
+    return blend(cured, sick, patches * np.float32(rng.uniform(0.75, 1)))
 
 
 def _tints(view: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -18,7 +18,7 @@ PURPLE = ((-35, 12), (0.15, 0.6), (0.2, 0.6))
 YELLOW = ((45, 65), (0.5, 0.9), (0.55, 0.9))
 DEAD_TISSUE = (BROWN, BROWN, BLACK, TAN, TAN, RUST, RUST, CREAM, PURPLE)
 MIN_LEAF_SHARE = 0.012  # of the view
-MIN_VISIBLE_CHANGE = 0.035  # in grey levels, averaged over the view
+MIN_VISIBLE_CHANGE = 0.025  # in grey levels, averaged over the view
 USUAL_LEAF_GREY = 110
 
 
@@ -35,8 +35,10 @@ def draw_lesions(view: np.ndarray, leaf: np.ndarray, rng: Generator) -> tuple[np
     for _ in range(1 + (rng.random() < 0.25)):
         if (lot := rng.random()) < 0.1:
             drawn, where = _flush(drawn, leaf, light, leaf_px, rng)
+        elif lot < 0.26:
+            drawn, where = _specks(drawn, leaf, light, places, rng)
         else:
-            depth = (_spots if lot < 0.55 else _blotches)(len(view), places, leaf_px, rng)
+            depth = (_spots if lot < 0.6 else _blotches)(len(view), places, leaf_px, rng)
             drawn, where = _dead_tissue(drawn, leaf, light, depth, rng)
         damaged |= where
     change = cv2.norm(drawn, view, cv2.NORM_L1) / view.size
@@ -93,6 +95,19 @@ def _flush(
     """A broad bronzing, through which the veins still show."""
     cover = _ramp(rough(len(view), max(round(2.5 * len(view) / leaf_px), 2), rng), -0.8, 0.8) * leaf
     return blend(view, shaded(_one_of((BROWN, RUST, PURPLE), rng), light), cover * rng.uniform(0.55, 0.9)), cover > 0.5
+
+
+def _specks(
+    view: np.ndarray, leaf: np.ndarray, light: np.ndarray, places: np.ndarray, rng: Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pale points a pixel or two across, as many diseases begin."""
+    dots = np.zeros(leaf.shape, np.uint8)
+    near = np.argsort(np.linalg.norm(places - places[rng.integers(len(places))], axis=1))[: int(0.15 * leaf.size)]
+    for x, y in places[rng.choice(near, round(log_uniform(15, 70, rng)))].tolist():
+        cv2.circle(dots, (16 * x, 16 * y), round(log_uniform(6, 20, rng)), (rng.uniform(190, 255),), -1, cv2.LINE_AA, 4)
+    opacity = cv2.GaussianBlur(dots.astype(np.float32) / 255, (3, 3), 0.4) * leaf
+    tissue = shaded(_one_of((TAN, RUST, CREAM), rng), np.sqrt(light))
+    return blend(view, tissue, opacity * rng.uniform(0.75, 1)), cv2.dilate(opacity, np.ones((5, 5))) > 0.2
 
 
 def _ramp(values: np.ndarray, start: float, end: float) -> np.ndarray:

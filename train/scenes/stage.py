@@ -19,7 +19,7 @@ from engine.progress import track
 from engine.resize import resize
 from engine.verdicts import HEALTHY, NOT_TEA, is_damage
 from train.reduced import QUALITY
-from train.scenes.healing import healed
+from train.scenes.healing import faded, healed
 from train.scenes.lesions import draw_lesions
 from train.scenes.outlines import Outline, outlines_of
 from train.scenes.pasting import clutter, paste_leaf, plain_ground, retone
@@ -27,7 +27,8 @@ from train.scenes.textures import log_uniform
 from train.transplant import transplant
 
 # Of the scenes; the diseases share the rest.
-DRAWN_SHARES, HEALED_SHARE = {HEALTHY: 0.33, NOT_TEA: 0.065}, 0.16
+DRAWN_SHARES, HEALED_SHARE = {HEALTHY: 0.33, NOT_TEA: 0.065}, 0.14
+FADED = 0.5  # of the scenes of a sick photo that has a healed twin
 MAX_HEALED = 2000  # they are held in memory, as JPEGs
 PASTED_PLUCKED, PASTED_GROWING, TRANSPLANTED, LESIONED, JOINED, EMPTY = 0.45, 0.28, 0.35, 0.33, 0.12, 0.25
 ZOOMS, ZOOM_CHANCES = ((0.4, 0.95), (0.95, 1.1), (1.1, 2), (2, 3)), (0.1, 0.4, 0.41, 0.09)
@@ -61,8 +62,10 @@ class Stage:
             self.outlines = list(track(pool.map(outlines_of, samples), "outlining leaves", len(samples)))
             cured = list(track(pool.map(self._heal, sick), "healing leaves", len(sick)))
         self.boxed = [index for index, sample in enumerate(samples) if sample.leaves]
+        self._twins: dict[int, int] = {}
         for index, jpeg in zip(sick, cured, strict=True):
             if jpeg:
+                self._twins[index] = len(self.samples)
                 self._healed[len(self.samples)] = samples[index].label, jpeg
                 self.samples.append(replace(samples[index], label=HEALTHY, group=None))
                 self.outlines.append(self.outlines[index])
@@ -109,8 +112,8 @@ class Stage:
         outlines, label = self.outlines[index], self.samples[index].label
         ground, is_plain = self._ground(rng)
         longest = 1.05 if self._is_plucked(index) and is_damage(label) else 1.6
-        outline = outlines[rng.integers(len(outlines))]
-        pixels, leaf = paste_leaf(ground, self._pixels(index), outline, (0.5 if is_plain else 0.38, longest), rng)
+        outline, photo = outlines[rng.integers(len(outlines))], self._subject(index, rng)
+        pixels, leaf = paste_leaf(ground, photo, outline, (0.5 if is_plain else 0.38, longest), rng)
         return Scene(pixels, label, leaf)
 
     def _ground(self, rng: Generator) -> tuple[np.ndarray, bool]:
@@ -127,7 +130,7 @@ class Stage:
 
     def _framed(self, index: int, rng: Generator) -> Scene:
         """As a tile would see the photo."""
-        sample, pixels, outlines = self.samples[index], self._pixels(index), self.outlines[index]
+        sample, pixels, outlines = self.samples[index], self._subject(index, rng), self.outlines[index]
         boxes = sample.leaves
         if boxes and rng.random() < TRANSPLANTED:
             host = self.boxed[rng.integers(len(self.boxed))]
@@ -181,6 +184,11 @@ class Stage:
         warp = framing * np.array(pixels.shape[1::-1])[:, None] / (side, side, 1)
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(pixels, warp, (side, side), flags=flags, borderMode=cv2.BORDER_REFLECT)
+
+    def _subject(self, index: int, rng: Generator) -> np.ndarray:
+        if index in self._twins and rng.random() < FADED:
+            return faded(self._pixels(index), self._pixels(self._twins[index]), rng)
+        return self._pixels(index)
 
     def _heal(self, index: int) -> bytes | None:
         boxes, outlines = self.samples[index].leaves, self.outlines[index]
