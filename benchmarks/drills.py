@@ -8,7 +8,6 @@ import argparse
 import json
 import os
 import random
-import re
 import signal
 import statistics
 import subprocess
@@ -26,6 +25,7 @@ import cv2
 import numpy as np
 
 from benchmarks.strips import Strip, photos_of
+from benchmarks.timing import pss_mb
 from edge.assembly import OUTBOX
 from edge.delivery.outbox import Outbox
 from tests.support import records
@@ -221,15 +221,6 @@ def backlog(folder: Path, data: Path, count: int = 100_000) -> Outcome:
         "records a second": round(count / took_s),
         "frames a second meanwhile": round(frames / took_s, 1),
     }
-
-
-def pss_mb(pid: int) -> float:
-    """Of a process and all that it has started."""
-    own = int(re.search(r"(?m)^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1]) * 1024 / 1e6
-    children = (
-        child for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
-    )
-    return own + sum(pss_mb(int(child)) for child in children)
 
 
 def soak(folder: Path, data: Path, minutes: float = 20) -> Outcome:

@@ -26,7 +26,11 @@ from tests.support.processes import EDGE, REPOSITORY
 
 CALLS, PHOTOS = 60, 24
 PEER_EXPORTS = ("onnx", "openvino", "torch")
-ONE_VIEW, TILES, NETWORK = "Decoded 1080p frame, one view", "Decoded 1080p frame, 8 tiles", "The network alone, one view"
+ONE_VIEW, TILES, NETWORK = (
+    "Decoded 1080p frame, one view",
+    "Decoded 1080p frame, 8 tiles",
+    "The network alone, one view",
+)
 FOLDER, START, MEMORY = "A folder of 12-megapixel JPEGs, each", "Process start to first verdict", "Its peak memory"
 VISUSHRINK = "VisuShrink, 224x224x3"
 UNITS = {ONE_VIEW: "ms", TILES: "ms", NETWORK: "ms", FOLDER: "ms", START: "s", MEMORY: "MB", VISUSHRINK: "ms"}

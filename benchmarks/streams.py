@@ -17,9 +17,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.drills import pss_mb
 from benchmarks.inputs import CODECS, write_film
 from benchmarks.strips import Strip, photos_of
+from benchmarks.timing import pss_mb
 from tests.support.cameras import mjpeg_camera
 from tests.support.processes import dashboard, free_endpoint, receive, started, subscriber
 from tests.support.system_parts import rtsp_camera

@@ -1,12 +1,14 @@
 """Shared by our side and the peer's, which runs in another environment. As a program, it times a command."""
 
 import json
+import re
 import resource
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 Input = TypeVar("Input")
@@ -43,6 +45,15 @@ def run_of(*command: object, **options: Any) -> Run:
     if done.returncode:
         raise SystemExit(done.stderr.decode())
     return Run(*json.loads(done.stdout))
+
+
+def pss_mb(pid: int) -> float:
+    """Of a process and all that it has started."""
+    own = int(re.search(r"(?m)^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1]) * 1024 / 1e6
+    children = (
+        child for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
+    )
+    return own + sum(pss_mb(int(child)) for child in children)
 
 
 def main(command: list[str]) -> int:

@@ -36,7 +36,7 @@ from engine.tiling import Tiles, parse_tiles
 
 OUTBOX = "outbox.sqlite"
 # Raise it with any change that makes a file give other records, so that a new run replaces the old in a dashboard.
-SURVEY_RULES = 1
+SURVEY_RULES = 2
 
 log = logging.getLogger(__name__)
 

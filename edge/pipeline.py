@@ -59,7 +59,7 @@ class Pipeline:
         workers = min(usable_cores(), MAX_DECODERS) if source.is_photos else FRAMES_AT_ONCE
         self._pool = ThreadPoolExecutor(workers, "frame")
         # Frames of a file can wait their turn, so that no core does. A camera's would only grow stale.
-        self._slots = threading.Semaphore(workers if source.is_live else 2 * workers)
+        self._slots = threading.Semaphore(workers if source.is_live else workers + 1)
         self._begun: queue.SimpleQueue[Future[Result] | None] = queue.SimpleQueue()
         self._done = threading.Event()
 

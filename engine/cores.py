@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
@@ -28,7 +29,9 @@ def share_out(work: Callable[[Item], Done], items: Sequence[Item]) -> list[Done]
         for index, item in left:
             done[index] = work(item)
 
-    helping = [_helpers().submit(work_on) for _ in range(min(usable_cores(), len(items)) - 1)]
+    helping: list[Future[None]] = []
+    with suppress(RuntimeError):  # pools take no work once the main thread has returned, though others may go on
+        helping += (_helpers().submit(work_on) for _ in range(min(usable_cores(), len(items)) - 1))
     try:
         work_on()
     finally:
@@ -41,3 +44,6 @@ def share_out(work: Callable[[Item], Done], items: Sequence[Item]) -> list[Done]
 @cache
 def _helpers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(usable_cores() - 1, 1), "helper")
+
+
+os.register_at_fork(after_in_child=_helpers.cache_clear)

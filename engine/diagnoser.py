@@ -73,9 +73,9 @@ class Diagnoser:
         usable = share_out(prepare_tile, range(len(boxes)))
         return Views(boxes, usable, batch if all(usable) else batch[usable])
 
-    def judge(self, views: Views, trace: Trace = None) -> Diagnosis:
+    def judge(self, views: Views) -> Diagnosis:
         """The second half of `diagnose`: all of a frame's usable tiles go through the network as one batch."""
-        return self.examine(views, trace, alone=True)[0]
+        return self.examine(views, alone=True)[0]
 
     def examine(
         self, views: Views, trace: Trace = None, alone: bool = False

@@ -15,7 +15,7 @@ from engine.verdicts import HEALTHY, NOT_TEA, Tile, damage_mask, doubts, probabi
 
 WHOLE = Box(0, 0, 1, 1)
 # An estate has said which diseases it has, so the likeliest of them is worth telling sooner.
-ESTATE_MIN_CONFIDENCE = 0.3
+ESTATE_MIN_SHARE = 0.3  # of the chance of damage
 STRANGENESS_GAIN, MAX_STRANGENESS, ESTATE_REACH = 25, 4, 1.25
 
 
@@ -91,7 +91,8 @@ class Judge:
 
     def _judged(self, outputs: Outputs, boxes: Sequence[Box], alarm: float) -> list[Tile]:
         chances, taught = self._with_lessons(sight := self._sight(outputs))
-        least = self._calibration.min_confidence + taught * (ESTATE_MIN_CONFIDENCE - self._calibration.min_confidence)
+        at_estate = ESTATE_MIN_SHARE * chances[:, self.damage].sum(1)
+        least = taught * at_estate + (1 - taught) * self._calibration.min_confidence
         return [
             self._tile(box, chances[view], alarm, least[view], sight, view) if sound else Tile.unusable(box)
             for view, (box, sound) in enumerate(zip(boxes, sight.is_sound, strict=True))

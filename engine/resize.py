@@ -12,7 +12,7 @@ SHARED_FROM_BYTES = 5_000_000  # a 1080p frame, but not a tile of a 4K one
 
 
 def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
-    """Scale uint8 pixels to the given size, whatever the aspect ratio, with anti-aliasing.
+    """Scale to the given size, whatever the aspect ratio, with anti-aliasing.
 
     Boxes whose sides are powers of two are averaged first, several times as fast as OpenCV's general area resize. The
     linear step that follows shrinks by less than two, so it skips no pixel.
@@ -29,7 +29,7 @@ def _step(length: int, wanted: int) -> int:
 def _box_means(image: np.ndarray, down: int, across: int) -> np.ndarray:
     """The last lines, which fill no box and are under a pixel of the result, are left out."""
     rows, columns = image.shape[0] // down, image.shape[1] // across
-    if down * across <= 4 or image.shape[2:] != (3,):
+    if down * across <= 4 or image.shape[2:] != (3,) or image.dtype != np.uint8:
         whole, is_halved = image[: rows * down, : columns * across], max(down, across) == 2
         return cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_LINEAR if is_halved else cv2.INTER_AREA)
     if image.strides[1:] != (3, 1) or image.strides[0] < 0:

@@ -44,12 +44,16 @@ def export_network(network: nn.Module, preprocessing: Preprocessing) -> bytes:
     return graph
 
 
-def rebuild_network(bundle: Bundle) -> nn.Module:
-    """The torch network that a bundle was exported from."""
+def check_trainable(bundle: Bundle) -> None:
     if bundle.is_adapted:
         raise TeascoutError(
             "an adapted bundle cannot be pruned or teach; use the one it came from, and adapt afterwards"
         )
+
+
+def rebuild_network(bundle: Bundle) -> nn.Module:
+    """The torch network that a bundle was exported from."""
+    check_trainable(bundle)
     network = build_network(bundle.architecture["name"], len(bundle.labels), bundle.preprocessing.size)
     return take_weights(network, weights_of(float_graph(bundle.network))).eval()
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import simplejpeg
 
 from engine.cores import usable_cores
@@ -37,6 +38,10 @@ def reduced_copies(dataset: Dataset, size: int, beside: Path) -> Iterator[Datase
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def fine_jpeg(pixels: np.ndarray) -> bytes:
+    return simplejpeg.encode_jpeg(pixels, QUALITY, "BGR", colorsubsampling="444")
+
+
 def _reduce(sample: Sample, size: int, copy: Path) -> Sample:
     is_blended = sample.leaves and sample.split == "train"  # a transplant takes time by the pixel
     if sample.crop is None and not is_blended and sample.path.stat().st_size <= QUICK_BYTES:
@@ -44,5 +49,5 @@ def _reduce(sample: Sample, size: int, copy: Path) -> Sample:
     pixels = sample.pixels(min_side=(wanted := round(SIDE_IN_VIEWS * size)))
     scale = min(wanted / min(pixels.shape[:2]), 1)
     pixels = resize(pixels, *(round(scale * side) for side in pixels.shape[1::-1]))
-    copy.write_bytes(simplejpeg.encode_jpeg(pixels, QUALITY, "BGR", colorsubsampling="444"))
+    copy.write_bytes(fine_jpeg(pixels))
     return replace(sample, path=copy, crop=None)

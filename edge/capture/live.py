@@ -64,6 +64,7 @@ class LiveCamera(LiveSource):
         retry_s = FIRST_RETRY_S
         while not stop.is_set():
             self.busy_at_s = began = time.monotonic()
+            opened_as = self._device
             if "://" in self._device.address or os.path.exists(self._device.address):
                 try:
                     with _reading_process(self._device) as reader:
@@ -72,6 +73,8 @@ class LiveCamera(LiveSource):
                     self._lose("could not be read, because its driver failed")
             else:
                 self._lose("was unplugged")
+            if self._device != opened_as:
+                continue
             if time.monotonic() - began > 4 * LONGEST_RETRY_S:
                 retry_s = FIRST_RETRY_S
             if not stop.wait(max(began + retry_s - time.monotonic(), 0)):

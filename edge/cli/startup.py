@@ -3,10 +3,12 @@
 import gc
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 NUMBA_BLAS = "scipy.linalg.cython_blas"
+COMPILING_S = 3.0  # a start that takes this long has built kernels or an engine, and left much garbage
 
 
 @contextmanager
@@ -18,9 +20,12 @@ def lean_start() -> Iterator[None]:
     # numba loads SciPy wherever it finds it, as on JetPack, for linear algebra that our kernels do not use.
     sys.modules[NUMBA_BLAS] = None  # type: ignore[assignment]
     gc.disable()
+    began_s = time.monotonic()
     try:
         yield
     finally:
         del sys.modules[NUMBA_BLAS]
+        if time.monotonic() - began_s > COMPILING_S:
+            gc.collect()
         gc.freeze()  # or each full collection would walk the libraries' objects, for longer than a frame lasts
         gc.enable()

@@ -27,7 +27,7 @@ def trace_frames(diagnoser: Diagnoser, workload: Workload, warm_up: int, runs: i
         with timed(END_TO_END, trace):
             with timed("decode", trace):
                 picture = workload.decode(file, diagnoser)
-            diagnoser.judge(diagnoser.prepare(picture, workload.tiles, trace), trace)
+            diagnoser.examine(diagnoser.prepare(picture, workload.tiles, trace), trace)
         traces.append(trace)
     return traces[warm_up:]
 

@@ -10,6 +10,7 @@ from engine.precisions import Backend, Precision
 from engine.trace import Trace
 
 INPUT_NAME = "image"
+CLOSED = "this runner is closed; make a new one"
 MAX_BATCH = 16  # a longer batch is run in parts, so that no back end's memory grows with it
 
 Self = TypeVar("Self", bound="Runner")
@@ -39,10 +40,10 @@ class Runner(ABC):
     gpu_memory_bytes: int | None = None
     closed = False
 
-    def run(self, batch: np.ndarray, trace: Trace = None, alone: bool = True) -> Outputs:
+    def run(self, batch: np.ndarray, trace: Trace = None, alone: bool = False) -> Outputs:
         """`trace` gains the stages copy_in, compute and copy_out. `alone` if no other work wants the cores."""
         if self.closed:
-            raise BackendError("this runner is closed; make a new one")
+            raise BackendError(CLOSED)
         if batch.dtype != np.float32 or batch.shape[1:] != self.input_shape or not len(batch):
             raise ValueError(f"expected float32 views of shape {self.input_shape}, got {batch.dtype} {batch.shape}")
         starts = range(0, len(batch), MAX_BATCH)

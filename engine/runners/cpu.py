@@ -14,7 +14,7 @@ import onnxruntime
 from engine.cores import share_out, usable_cores
 from engine.errors import BackendError
 from engine.precisions import Backend, Precision
-from engine.runners.base import INPUT_NAME, Outputs, Runner
+from engine.runners.base import CLOSED, INPUT_NAME, Outputs, Runner
 from engine.trace import Trace, timed
 
 
@@ -49,12 +49,14 @@ class CpuRunner(Runner):
             return Outputs.joined(parts)
 
     def _run_on(self, threads: int, batch: np.ndarray) -> Outputs:
+        if self.closed:
+            raise BackendError(CLOSED)
         session = self._sessions.get(threads) or self._sessions.setdefault(threads, self._start(threads))
         return Outputs(*session.run(Outputs._fields, {INPUT_NAME: batch}))
 
     def time_layers(self, batch: np.ndarray, runs: int) -> dict[str, list[float]]:
         with tempfile.TemporaryDirectory() as folder:
-            session = self._start(usable_cores(), profile=Path(folder, "layers"))
+            session = self._start(min(usable_cores(), len(batch)), profile=Path(folder, "layers"))
             for _ in range(runs):
                 session.run(None, {INPUT_NAME: batch})
             events = json.loads(Path(session.end_profiling()).read_bytes())

@@ -209,3 +209,17 @@ def test_a_video_whose_name_opencv_cannot_take_is_refused(tmp_path, canopy):
     video = write_video(tmp_path / "row.avi", canopy, 1).rename(tmp_path / os.fsdecode(b"\xe9.avi"))
     with pytest.raises(SourceError, match="rename it"):
         Video(video)
+
+
+def test_a_stream_larger_than_1080p_is_opened_again_with_more_decoder_threads(monkeypatch, canopy):
+    monkeypatch.setattr("edge.capture.devices.usable_cores", lambda: 2)
+    threads, start = [], live._reading_process
+    monkeypatch.setattr(
+        live, "_reading_process", lambda device: threads.append(device.decoder_threads) or start(device)
+    )
+    with http_camera(cv2.resize(canopy, (2560, 1440))) as port:
+        camera = camera_at(f"http://127.0.0.1:{port}/")
+        with read_aside(camera) as moments:
+            wait_until(lambda: len(moments) > 3)
+    assert (threads, camera.reopened, camera.trouble) == ([1, 2], 0, None)
+    assert all(before.index < after.index for before, after in pairwise(moments))

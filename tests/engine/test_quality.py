@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from engine.preprocessing import Preprocessing
-from engine.quality import find_fault
+from engine.quality import find_fault, measure_quality
 
 
 @pytest.mark.parametrize(
@@ -33,3 +33,15 @@ def test_real_photos_pass(data):
     paths = [*data.glob("bush/val/*/*.jpg"), *data.glob("sickness/val/*/*.jpg")]
     faults = [find_fault(preprocessing.resize(preprocessing.read(path).pixels)) for path in paths]
     assert faults.count(None) >= 0.995 * len(paths) > 0
+
+
+def test_the_measures_are_those_of_a_histogram_and_of_sobel(canopy):
+    for view in (
+        cv2.resize(canopy, (224, 224)),
+        np.random.default_rng(0).integers(256, size=(112, 112, 3), dtype="u1"),
+    ):
+        grey = cv2.resize(cv2.cvtColor(view, cv2.COLOR_BGR2GRAY), (112, 112))
+        shadow, highlight = np.quantile(grey, (0.005, 0.995), method="inverted_cdf").astype(int)
+        bends = (cv2.Sobel(grey, cv2.CV_64F, *orders, scale=0.25) for orders in ((2, 0), (0, 2)))
+        detail = min(np.square(bend).reshape(8, 14, 8, 14).mean((1, 3)).max() for bend in bends) ** 0.5
+        assert measure_quality(view) == pytest.approx((shadow, highlight, detail / (highlight - shadow)))

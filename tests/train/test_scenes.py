@@ -11,6 +11,7 @@ from tests.support.files import leaves, save
 from train.loading import Batches
 from train.losses import damage_loss, likeness_loss, status_loss
 from train.recipe import PRESETS, Recipe
+from train.scenes.healing import faded, healed
 from train.scenes.lesions import draw_lesions
 from train.scenes.outlines import outlines_of
 from train.scenes.stage import Stage
@@ -43,6 +44,40 @@ def test_leaves_are_outlined_on_paper_and_in_boxes_and_nowhere_else(samples):
     for (outline,), is_plucked in ((paper, True), (boxed, False)):
         assert outline.is_plucked == is_plucked
         assert cv2.contourArea(np.float32(160 * outline.edge)) == pytest.approx(np.pi * 45 * 22, 0.12)
+
+
+def spotted_leaf(spot=(40, 70, 130)):
+    """On textured canopy with a twig; and the same without its spots."""
+    grain = np.random.default_rng(0).integers(8, size=(400, 400, 1))
+    sound = cv2.ellipse(np.add(grain, (30, 80, 35)).astype(np.uint8), (200, 200), (120, 70), 0, 0, 360, GREEN, -1)
+    sick = cv2.line(sound, (0, 20), (399, 40), (40, 70, 130), 4).copy()
+    for x in range(130, 280, 24):
+        cv2.circle(sick, (x, 180 + x % 45), 5, spot, -1)
+    return sick, sound, cv2.ellipse(np.zeros((100, 100), np.float32), (50, 50), (30, 17), 0, 0, 360, 1, -1)
+
+
+def test_healing_takes_the_spots_and_leaves_every_pixel_away_from_the_leaf():
+    sick, sound, leaf = spotted_leaf()
+    cured = healed(sick, leaf)
+    assert cv2.absdiff(cured, sound)[150:250, 110:290].max() < 15
+    assert np.array_equal(cured[:110], sick[:110])
+    for seed in range(20):
+        assert cv2.norm(faded(sick, cured, np.random.default_rng(seed)), cured) > 0.5 * cv2.norm(sick, cured)
+
+
+def test_a_leaf_whose_damage_is_faint_or_everywhere_is_not_passed_off_as_healed():
+    faint, _, leaf = spotted_leaf(spot=(50, 135, 72))
+    assert healed(faint, leaf) is None
+    assert healed(cv2.ellipse(faint, (200, 200), (90, 50), 0, 0, 360, (40, 70, 130), -1), leaf) is None
+
+
+def test_a_healed_twin_is_drawn_as_a_healthy_photo_of_its_own(samples, tmp_path):
+    box = (LeafBox(0.5, 0.5, 0.6, 0.35),)
+    samples.append(Sample(save(tmp_path / "spotted.png", spotted_leaf()[0]), "rust", leaves=box))
+    with_twin, without = (Stage(samples, 96, chosen) for chosen in (("healing",), ()))
+    assert len(with_twin.weights()) == len(without.weights()) + 1 == len(samples) + 1
+    assert with_twin.weights().sum() == pytest.approx(without.weights().sum())
+    assert {with_twin.scene(len(samples), np.random.default_rng(seed)).label for seed in range(20)} == {"healthy"}
 
 
 def test_a_scene_is_called_sick_only_if_the_sick_leaf_is_in_it(samples):

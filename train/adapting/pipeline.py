@@ -28,7 +28,7 @@ ANY_DOUBT = 1e9
 TRUSTS = (0, 0.25, 0.5, 0.75, 1)
 RECALLED_VIEWS, SAME_ESTATE_SHARE = 1500, 0.5
 # The gate is fitted to 1 for the estate and 0 for all that the bundle knew. Photos of other leaves score lower.
-GATE_MIDDLE, GATE_SHARPNESS = 0.35, 20
+GATE_MIDDLE, GATE_SHARPNESS = 0.22, 20
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from engine.graphs.structure import Structure
 from engine.profiling.latency import LatencyTable
 from engine.progress import track
 from train.checkpoint import Checkpoint
-from train.export import export_network, rebuild_network, take_weights
+from train.export import check_trainable, export_network, rebuild_network, take_weights
 from train.fitting import Trainer
 from train.loading import Batches
 from train.pipeline import check_classes, make_bundle
@@ -85,7 +85,7 @@ def prune_bundle(
 
 
 def budget_for(bundle: Bundle, cut: Cut) -> Budget:
-    rebuild_network(bundle)  # or say at once why it cannot be
+    check_trainable(bundle)
     structure = Structure(bundle.network)
     if cut.method not in METHODS:
         raise TeascoutError(f"no pruning method is called {cut.method!r}; choose from {', '.join(METHODS)}")

@@ -16,6 +16,7 @@ LEAF_PX, SPECK_PX = 41, 7  # windows: wider than a cluster of spots, and narrowe
 MIN_REDDENING, MIN_SPECK = 0.06, 0.09  # as logs of ratios
 SPOT_SHARES = (0.004, 0.25)  # of a leaf. With less the damage is of another kind, and with more no leaf is left
 MAX_DEAD_SHARE = 0.004  # of a healed leaf
+MIN_LEFT = 0.6  # of the damage, after fading
 MIN_CONTRAST = 0.47  # of the plainest spots. Fainter damage, as from mites, has no edge and cannot be painted over
 
 
@@ -41,7 +42,9 @@ def healed(pixels: np.ndarray, leaves: np.ndarray) -> np.ndarray | None:
     change = np.abs(np.log((after[core] + 10.0) / (view[core] + 10.0)))[:, 1:].max(1)
     if np.quantile(change, 0.997) < MIN_CONTRAST or (_tints(after)[2] > -0.01)[core].mean() > MAX_DEAD_SHARE:
         return None
-    return resize(after, *pixels.shape[1::-1])
+    # The rest keeps its own pixels, which resizing would soften, and softness would become a sign of health.
+    size = pixels.shape[1::-1]
+    return blend(pixels, resize(after, *size), cv2.resize(painted.astype(np.float32), size))
 
 
 def _specks(levels: np.ndarray) -> np.ndarray:
@@ -54,7 +57,8 @@ def _specks(levels: np.ndarray) -> np.ndarray:
 def faded(sick: np.ndarray, cured: np.ndarray, rng: Generator) -> np.ndarray:
     """The disease at an earlier stage, with fainter spots and fewer of them."""
     patches = np.clip(1.2 + clouds(max(sick.shape), 14, rng), 0, 1)[: sick.shape[0], : sick.shape[1]]
-    return blend(cured, sick, patches * np.float32(rng.uniform(0.75, 1)))
+    early = blend(cured, sick, patches * np.float32(rng.uniform(0.75, 1)))
+    return early if cv2.norm(early, cured) >= MIN_LEFT * cv2.norm(sick, cured) else sick
 
 
 def _tints(view: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -107,7 +107,7 @@ def _specks(
         cv2.circle(dots, (16 * x, 16 * y), round(log_uniform(6, 20, rng)), (rng.uniform(190, 255),), -1, cv2.LINE_AA, 4)
     opacity = cv2.GaussianBlur(dots.astype(np.float32) / 255, (3, 3), 0.4) * leaf
     tissue = shaded(_one_of((TAN, RUST, CREAM), rng), np.sqrt(light))
-    return blend(view, tissue, opacity * rng.uniform(0.75, 1)), cv2.dilate(opacity, np.ones((5, 5))) > 0.2
+    return blend(view, tissue, opacity * rng.uniform(0.75, 1)), opacity > 0.2
 
 
 def _ramp(values: np.ndarray, start: float, end: float) -> np.ndarray:

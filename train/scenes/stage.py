@@ -18,7 +18,7 @@ from engine.datasets import LeafBox, Sample
 from engine.progress import track
 from engine.resize import resize
 from engine.verdicts import HEALTHY, NOT_TEA, is_damage
-from train.reduced import QUALITY
+from train.reduced import fine_jpeg
 from train.scenes.healing import faded, healed
 from train.scenes.lesions import draw_lesions
 from train.scenes.outlines import Outline, outlines_of
@@ -193,7 +193,7 @@ class Stage:
     def _heal(self, index: int) -> bytes | None:
         boxes, outlines = self.samples[index].leaves, self.outlines[index]
         pixels = healed(self._pixels(index), _mask_of(boxes, outlines if len(outlines) == len(boxes) else []))
-        return None if pixels is None else simplejpeg.encode_jpeg(pixels, QUALITY, "BGR", "444")
+        return None if pixels is None else fine_jpeg(pixels)
 
     def _pixels(self, index: int) -> np.ndarray:
         if index in self._healed:

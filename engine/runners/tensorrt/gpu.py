@@ -17,6 +17,7 @@ from importlib.util import find_spec
 from typing import Any, TypeVar
 
 from engine.errors import BackendError
+from engine.runners.base import CLOSED
 
 CALL_DEADLINE_S, CLOSE_DEADLINE_S, WAKE_S = 60.0, 10.0, 0.2
 INSTALL_ADVICE = {
@@ -50,10 +51,11 @@ class Gpu:
         self.device = _wait(started, CALL_DEADLINE_S)
 
     def call(self, work: Callable[[Held], Result], deadline_s: float = CALL_DEADLINE_S) -> Result:
-        if self.closing.is_set():
-            raise BackendError("this runner is closed; make a new one")
         done: futures.Future[Result] = futures.Future()
-        self._jobs.put((work, done))
+        if not self.closing.is_set():
+            self._jobs.put((work, done))
+        if self.closing.is_set():  # asked again, since the job may now lie behind the one that ends the thread
+            raise BackendError(CLOSED)
         return _wait(done, deadline_s)
 
 
