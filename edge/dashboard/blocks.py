@@ -1,7 +1,9 @@
 """The estate's blocks, and putting records that have no position into them."""
 
+import re
 from dataclasses import dataclass
 from datetime import date, datetime
+from itertools import count
 from typing import Any
 
 import shapely
@@ -19,6 +21,7 @@ from edge.dashboard.store import Store
 from edge.dashboard.tallies import recounting
 
 SHOWN_TO_DEGREES = 2e-6  # about 0.2 m
+SAME_GROUND = 0.9  # of two outlines' joint area, the share that lies in both
 MOST_PASSES, MOST_STRETCHES_READ = 200, 20_000
 
 
@@ -59,16 +62,17 @@ def import_outlines(store: Store, outlines: Outlines, replaces: bool) -> Importe
     with store.reading() as connection:
         sql = "SELECT DISTINCT square FROM tallies WHERE label = '' AND square LIMIT 10000"
         squares = list(ask(connection, sql).scalars())
-    if squares and look_swapped(list(outlines.by_name.values()), squares):
+    if squares and look_swapped([*outlines.by_name.values(), *outlines.unnamed], squares):
         raise RequestError(
             "latitude and longitude look swapped: the patrols lie in these outlines only the other way round"
         )
     with store.rearranging() as connection:
         before = set(store.filing.outlines)
+        by_name = outlines.by_name | _numbered(outlines, store.filing)
         if replaces:
             ask(connection, "UPDATE blocks SET outline = NULL")
-        ids = _blocks_named(connection, list(outlines.by_name))
-        rows = [(outline.wkb, id) for id, outline in zip(ids, outlines.by_name.values(), strict=True)]
+        ids = _blocks_named(connection, list(by_name))
+        rows = [(outline.wkb, id) for id, outline in zip(ids, by_name.values(), strict=True)]
         connection.exec_driver_sql("UPDATE blocks SET outline = ? WHERE id = ?", rows)
         _drop_unused(connection)
     store.refile_some()
@@ -131,6 +135,31 @@ def assign(store: Store, assignment: Assignment) -> None:
             for table in RECORD_TABLES.values():
                 ask(connection, f"UPDATE {table} SET block = :block WHERE {chosen}", block=block, **given)
         _drop_unused(connection)
+
+
+def _numbered(outlines: Outlines, filing: Filing) -> dict[str, shapely.Geometry]:
+    """A shape with no name is known by its ground: it is the unnamed block that lies there, or else a new one."""
+    in_file = {name.casefold() for name in outlines.by_name}
+    taken = in_file | {name.casefold() for name in filing.names.values()}
+    free = (f"Unnamed {number}" for number in count(1) if f"unnamed {number}" not in taken)
+    earlier = [
+        (name, outline)
+        for id, outline in filing.outlines.items()
+        if re.fullmatch(r"Unnamed \d+", name := filing.names[id]) and name.casefold() not in in_file
+    ]
+    tree = shapely.STRtree([outline for _, outline in earlier])
+    numbered: dict[str, shapely.Geometry] = {}
+    for shape in outlines.unnamed:
+        near = (earlier[at] for at in tree.query(shape.representative_point()))
+        shares = {name: _share_in_both(shape, outline) for name, outline in near if name not in numbered}
+        same = [name for name, share in shares.items() if share >= SAME_GROUND]
+        numbered[max(same, key=shares.__getitem__) if same else next(free)] = shape
+    return numbered
+
+
+def _share_in_both(one: shapely.Geometry, other: shapely.Geometry) -> float:
+    both = one.intersection(other).area
+    return both / (one.area + other.area - both)
 
 
 def _drop_unused(connection: sa.Connection) -> None:

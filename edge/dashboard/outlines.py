@@ -9,7 +9,7 @@ import warnings
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -49,6 +49,7 @@ class Outlines:
     by_name: dict[str, shapely.Geometry]
     passed_over: int  # points, open lines and features without a shape
     joined: int = 0  # features that bore the name of an earlier one
+    unnamed: Sequence[shapely.Geometry] = ()  # their numbers depend on the blocks that the estate has
 
 
 def read_outlines(content: bytes, name_field: str | None = None, crs: str | None = None) -> Outlines:
@@ -66,13 +67,18 @@ def read_outlines(content: bytes, name_field: str | None = None, crs: str | None
         raise RequestError("it holds no polygons; export the blocks' outlines, not their points or paths")
     parts: dict[str, list[shapely.Geometry]] = defaultdict(list)
     spelt: dict[str, str] = {}
+    unnamed = []
     projections = {declared: _projection(crs or declared) for declared in {area.crs for area in areas}}
-    for name, area in zip(_names(areas, name_field), areas, strict=True):
-        parts[spelt.setdefault(name.casefold(), name)].append(_in_degrees(name, area.geometry, projections[area.crs]))
-    if len(parts) > MAX_BLOCKS:
+    for number, (name, area) in enumerate(zip(_names(areas, name_field), areas, strict=True), 1):
+        outline = _in_degrees(name or f"shape {number}", area.geometry, projections[area.crs])
+        if name:
+            parts[spelt.setdefault(name.casefold(), name)].append(outline)
+        else:
+            unnamed.append(outline)
+    if (blocks := len(parts) + len(unnamed)) > MAX_BLOCKS:
         raise RequestError(f"it has more than the limit of {MAX_BLOCKS:,} blocks")
     by_name = {name: shapely.union_all(pieces) for name, pieces in parts.items()}
-    return Outlines(by_name, len(features) - len(areas), len(areas) - len(parts))
+    return Outlines(by_name, len(features) - len(areas), len(areas) - blocks, unnamed)
 
 
 def _features(content: bytes) -> Iterator[Feature]:
@@ -191,8 +197,7 @@ def _names(areas: list[Feature], name_field: str | None) -> list[str]:
             raise RequestError(f"it is not clear which field holds the blocks' names; give one of: {listed}")
         # A field that is the same throughout, as the estate's name is, tells no blocks apart.
         chosen = [max(candidates or fields or [""], key=lambda field: len({row.get(field) for row in rows}) > 1)]
-    names = (_text(" ".join(row.get(field, "") for field in chosen)) for row in rows)
-    return [name or f"Unnamed {number}" for number, name in enumerate(names, 1)]
+    return [_text(" ".join(row.get(field, "") for field in chosen)) for row in rows]
 
 
 def _text(value: object) -> str:

@@ -137,7 +137,25 @@ def test_different_blocks_are_not_joined_unawares():
     assert read_outlines(content := json.dumps(whole).encode()).joined == 1
     assert list(read_outlines(content, "division, name").by_name) == ["Upper 1", "Upper 2", "Lower 1"]
     untitled = kml().replace(NAMES[0].encode(), b"Untitled Polygon").replace(NAMES[1].encode(), b"Untitled Polygon")
-    assert list(read_outlines(untitled).by_name) == ["Unnamed 1", "Unnamed 2"]
+    assert len(read_outlines(untitled).unnamed) == 2
+
+
+def test_unnamed_blocks_are_known_by_their_ground(office):
+    def upload(*places, names=(None,) * 4, **query):
+        whole = blocks_named(*names)
+        whole["features"] = [whole["features"][place] for place in places]
+        answer = office.client.post("/api/outlines", content=json.dumps(whole), params=query).raise_for_status().json()
+        return answer["added"], answer["changed"], answer["removed"]
+
+    def wests():
+        features = office.get("outlines")["features"]
+        return {one["properties"]["name"]: shapely.geometry.shape(one["geometry"]).bounds[0] for one in features}
+
+    assert [upload(0, 1), upload(2), upload(2), upload(1, 0)] == [(2, 0, 0), (1, 0, 0), (0, 1, 0), (0, 2, 0)]
+    assert wests() == {f"Unnamed {place + 1}": ring(place)[0][0] for place in range(3)}
+    assert upload(1, 3, replace=True) == (1, 1, 2)
+    assert wests() == {"Unnamed 2": ring(1)[0][0], "Unnamed 4": ring(3)[0][0]}
+    assert upload(0, 2, names=(None, None, "Unnamed 1")) == (2, 0, 0)
 
 
 def test_a_swap_that_could_be_a_real_place_is_known_by_the_patrols(office):
