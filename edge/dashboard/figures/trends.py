@@ -3,7 +3,6 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from itertools import pairwise
 
 import sqlalchemy as sa
 
@@ -18,7 +17,7 @@ FEWEST_WEEKS = 6
 @dataclass(frozen=True)
 class ModelChange:
     day: date
-    models: list[str]  # in use that day, and not on the last day with records before it
+    models: list[str]  # that no earlier day's records were made with
 
 
 @dataclass(frozen=True)
@@ -65,9 +64,10 @@ def _by_week(daily: dict[int, Sums]) -> dict[int, Sums]:
 
 
 def _model_changes(connection: sa.Connection, scope: Scope) -> list[ModelChange]:
-    days: dict[int, set[str]] = defaultdict(set)
-    sql = f"SELECT DISTINCT day, model FROM tallies WHERE {scope.of_tallies}"
-    for day, model in scope.of_all_damage.ask(connection, sql).all():
-        days[day].add(model)
-    new = ((day, days[day] - days[before]) for before, day in pairwise(sorted(days)))
-    return [ModelChange(date.fromordinal(day), sorted(models)) for day, models in new if models]
+    """Nodes with different models may take turns, so a model is new only once. The first of all is no change."""
+    ever = replace(scope.of_all_damage, since=date.min)
+    sql = f"SELECT min(day), model FROM tallies WHERE {ever.of_tallies} GROUP BY model ORDER BY 1, 2"
+    new: dict[date, list[str]] = defaultdict(list)
+    for day, model in ever.ask(connection, sql).all():
+        new[date.fromordinal(day)].append(model)
+    return [ModelChange(day, models) for day, models in list(new.items())[1:] if day >= scope.since]

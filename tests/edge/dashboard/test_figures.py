@@ -119,6 +119,15 @@ def test_weeks_follow_the_estates_zone_and_show_events_and_new_models(office):
     assert trend["model_changes"] == [{"day": "2026-11-10", "models": ["newer"]}]
 
 
+def test_models_that_take_turns_are_each_new_once(office):
+    office.send("PATCH", "estate", time_zone="UTC")
+    for day, model in enumerate("ababababcab", 1):
+        office.add(*stretch(0, 9, time=f"2026-11-{day:02}T08:00:00Z", model=model, node=f"rover-{model}"))
+    changes = [{"day": "2026-11-02", "models": ["b"]}, {"day": "2026-11-09", "models": ["c"]}]
+    assert office.get("trend", until="2026-11-15")["model_changes"] == changes
+    assert office.get("trend", until="2026-11-15", weeks=1)["model_changes"] == changes[1:]
+
+
 def test_stored_records_fall_into_later_blocks_even_over_a_restart(tmp_path, monkeypatch):
     monkeypatch.setattr(store, "REFILED_AT_ONCE", 2)
     with opened_database(tmp_path, create=True) as engine:
