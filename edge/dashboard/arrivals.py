@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import count
 from operator import attrgetter
 from typing import TypeVar
@@ -12,7 +13,7 @@ from edge.clock import WRONG_BY_S, now_ms
 from edge.dashboard import schema
 from edge.dashboard.answers import HEALTHY, answer_of
 from edge.dashboard.database import Row, ask, insert_rows
-from edge.dashboard.filing import NO_BLOCK, Filing
+from edge.dashboard.filing import NO_BLOCK, NO_SQUARE, Filing
 from edge.dashboard.records import ClockCorrection, Coverage, Envelope, Finding, Sighting
 from edge.dashboard.tallies import recounting, stretches_of
 
@@ -26,7 +27,7 @@ AS_SENT = (
 BOX_COLUMNS = [f"{box}_{part}" for box in ("box", "crop") for part in "xywh"]
 AS_A_SAMPLE = {"revision": 0, "status": HEALTHY, "label": HEALTHY, "answer": HEALTHY, "looks": 1}
 RECORD_TABLES = {"stretches": "coverage", "findings": "findings"}  # by their names in `recounting`
-FILED_BY = "n, time_ms, clock_ok, received_ms, lat, lon, day, square, block"
+FILED_BY = "n, node, run, row, recording, time_ms, clock_ok, received_ms, lat, lon, day, square, block"
 
 
 def add_records(connection: sa.Connection, filing: Filing, arrivals: Arrivals) -> None:
@@ -42,9 +43,10 @@ def refile(connection: sa.Connection, filing: Filing, part: str, numbers: Sequen
     table = RECORD_TABLES[part]
     sql = f"SELECT {FILED_BY} FROM {table} WHERE n IN (SELECT value FROM json_each(:numbers))"
     before = ask(connection, sql, numbers=list(numbers)).all()
-    names = FILED_BY.split(", ")
-    filing.file(after := [dict(zip(names, row, strict=True)) for row in before])
-    if moved := [new for old, new in zip(before, after, strict=True) if old[-3::2] != (new["day"], new["block"])]:
+    filing.file(after := [row._asdict() for row in before])
+    pairs = zip(before, after, strict=True)
+    if moved := [new for old, new in pairs if (old.day, old.block) != (new["day"], new["block"])]:
+        _follow_assignments(connection, moved)
         with recounting(connection, **{part: [row["n"] for row in moved]}):
             sql = f"UPDATE {table} SET day = ?, block = ? WHERE n = ?"
             connection.exec_driver_sql(sql, [(row["day"], row["block"], row["n"]) for row in moved])
@@ -78,7 +80,34 @@ def _rows(connection: sa.Connection, filing: Filing, records: Iterable[Sighting]
                 row |= {"time_ms": round(record.mono_ms + offset_ms), "clock_ok": True}
         rows.append(row)
     filing.file(rows)
+    _follow_assignments(connection, rows)
     return rows
+
+
+def _follow_assignments(connection: sa.Connection, rows: list[Row]) -> None:
+    """Those with no position join the block that a person gave to their pass, or else to their file in another run."""
+    # A block that came with one file says nothing of the other files in the pass.
+    of_pass = """INDEXED BY ix_{table}_square WHERE day = :day AND node = :node AND run = :run AND NOT EXISTS (
+        SELECT 1 FROM coverage INDEXED BY ix_coverage_recording
+        WHERE recording = one.recording AND block = one.block AND run != one.run AND received_ms <= one.received_ms
+    )"""
+    of_file = "INDEXED BY ix_{table}_recording WHERE recording = :recording"
+
+    @cache
+    def block_of(records: str, **given: object) -> int:
+        """The newest speaks for them all, since they are assigned together."""
+        for table in RECORD_TABLES.values():
+            sql = f"""SELECT block FROM {table} AS one {records.format(table=table)}
+                AND square = {NO_SQUARE} AND row IS :row ORDER BY n DESC LIMIT 1"""
+            if (block := ask(connection, sql, **given).scalar()) is not None:
+                return block
+        return NO_BLOCK
+
+    for row in rows:
+        if (row["square"], row["block"]) == (NO_SQUARE, NO_BLOCK):
+            row["block"] = block_of(of_pass, **{name: row[name] for name in ("node", "run", "row", "day")})
+            if row["block"] == NO_BLOCK and row["recording"]:
+                row["block"] = block_of(of_file, recording=row["recording"], row=row["row"])
 
 
 def _add_findings(connection: sa.Connection, filing: Filing, arrivals: list[tuple[Finding, bytes]]) -> None:
@@ -105,8 +134,8 @@ def _add_findings(connection: sa.Connection, filing: Filing, arrivals: list[tupl
         row |= {"status": finding.status, "label": finding.label, "answer": answer_of(finding.status, finding.label)}
         row |= {"confidence": finding.confidence, "looks": finding.looks}
         row |= zip(BOX_COLUMNS, (*finding.box, *finding.crop), strict=True)
-        if finding.id in stored and not finding.position:
-            row["block"] = max(stored[finding.id]["block"], NO_BLOCK)
+        if finding.id in stored and not finding.position and stored[finding.id]["block"] > NO_BLOCK:
+            row["block"] = stored[finding.id]["block"]
     links = [{"finding_id": finding.id, "view_id": view} for finding in new.values() for view in finding.views]
     insert_rows(connection, schema.finding_views, links)
     with recounting(connection, _reviewed_stretches(connection, list(new), stored), [row["n"] for row in rows]):

@@ -159,6 +159,48 @@ def test_records_with_no_position_are_listed_and_keep_the_block_that_they_are_gi
     assert office.get("outlines")["features"] == []
 
 
+def assign_all(office, name, **query):
+    for one in office.get("unplaced", **query):
+        office.send("POST", "unplaced", **{key: one[key] for key in ("node", "run", "row", "day")}, block_name=name)
+
+
+def views_in(office, name):
+    return office.blocks()[name]["now"]["raw"]["views"], office.get("blocks")["views_unplaced"]
+
+
+def test_late_records_follow_their_pass_until_it_is_taken_back(office):
+    office.add(*stretch(None, 10))
+    assign_all(office, "A")
+    office.add(*stretch(None, 19, [None]))
+    for other in ({"row": "13"}, {"run": "r2"}, {"node": "rover-2"}, {"time": days_ago(2)}):
+        office.add(*stretch(None, 1, **other))
+    assert views_in(office, "A") == (30, 4)
+    assert [one["block_name"] for one in office.get("findings")] == ["A"]
+    assign_all(office, None)
+    office.add(*stretch(None, 6))
+    assert (office.blocks(), office.get("blocks")["views_unplaced"]) == ({}, 40)
+
+
+def test_a_late_record_follows_its_pass_once_its_time_is_put_right(office):
+    office.add(*stretch(None, 10, time=(then := days_ago(2))))
+    assign_all(office, "A")
+    office.add(*stretch(None, 5, time="1970-01-01T00:00:05Z", clock_ok=False))
+    office.add(clock(time=then))
+    assert views_in(office, "A") == (15, 0)
+
+
+def test_a_file_keeps_its_block_in_another_run_and_takes_no_other_file_along(office):
+    office.add(*stretch(None, 10, recording="first", analysis="a"))
+    assign_all(office, "A")
+    again = {"run": "r2", "analysis": "b"}
+    office.add(*stretch(None, 11, [None], recording="first", **again))
+    office.add(*stretch(None, 3, recording="second", **again))
+    assert views_in(office, "A") == (12, 3)
+    assign_all(office, "B")
+    office.add(*stretch(None, 5, recording="third", **again))
+    assert views_in(office, "B") == (20, 0)
+
+
 def test_the_map_filters_and_gives_squares_where_findings_are_many(office, monkeypatch):
     office.add(*stretch(0, 9, ["leaf_rust", None]), *stretch(1, 9, [None], node="rover-2"))
     office.add(*stretch(1, 9, ["leaf_rust"], time=days_ago(30)))
