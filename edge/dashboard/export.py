@@ -17,7 +17,7 @@ from edge.dashboard.answers import HEALTHY, IS_DAMAGE
 from edge.dashboard.database import ask
 from edge.dashboard.figures.incidence import Share
 from edge.dashboard.figures.ranking import Order, rank_blocks
-from edge.dashboard.figures.scope import Scope
+from edge.dashboard.figures.scope import Scope, Seen
 from edge.dashboard.filing import Filing
 
 PLACE = "lat, lon, accuracy_m, heading, row, node, camera, kind, model, clock_ok, source, frame"
@@ -65,8 +65,12 @@ def record_table(connection: sa.Connection, filing: Filing, name: str, scope: Sc
 
 
 def block_table(connection: sa.Connection, filing: Filing, scope: Scope, order: Order = "incidence") -> Table:
-    def cells(share: Share | None) -> list[float | None]:
-        return [round(getattr(share, name), 5) for name in SHARE] if share else [0, 0, None, None, None]
+    """As on the pages, a poorly seen block has its counts and its interval, but no incidence."""
+
+    def cells(share: Share | None, seen: Seen) -> list[float | None]:
+        if not share:
+            return [0, 0, None, None, None]
+        return [None if name == "incidence" and seen != "seen" else round(getattr(share, name), 5) for name in SHARE]
 
     blocks = rank_blocks(connection, filing, scope, order).blocks
     heading = ["block", "since", "until", "kind", "label", "seen", *SHARE, *(f"raw_{name}" for name in SHARE)]
@@ -74,11 +78,9 @@ def block_table(connection: sa.Connection, filing: Filing, scope: Scope, order: 
     rows = [
         [
             *(row.name, str(scope.since), str(scope.until), scope.kind, scope.label or None, row.now.seen),
-            *(
-                *cells(row.now.reviewed),
-                *cells(row.now.raw),
-                row.now.share_reviewed and round(row.now.share_reviewed, 5),
-            ),
+            *cells(row.now.reviewed, row.now.seen),
+            *cells(row.now.raw, row.now.seen),
+            row.now.share_reviewed and round(row.now.share_reviewed, 5),
             *([round(part, 5) for part in vars(row.change).values()] if row.change else [None] * 3),
             *(row.now.findings, row.now.unusable, row.last_visit and str(row.last_visit)),
         ]

@@ -71,6 +71,20 @@ def test_the_block_table_and_the_walk_list_open_elsewhere(office):
     assert (waypoints[1].latitude, waypoints[1].longitude) == (26.7514, 94.2026)
 
 
+def test_a_poorly_seen_block_has_counts_but_no_incidence(office):
+    office.draw("glimpsed")
+    office.add(*stretch(0, 7, ["leaf_rust"]))
+    row = office.get("export/blocks.geojson")["features"][0]["properties"]
+    assert (row["seen"], row["incidence"], row["raw_incidence"]) == ("poorly seen", None, None)
+    assert (row["damaged"], row["views"]) == (1, 8)
+    assert row["low"] < 0.125 < row["high"]
+    assert office.blocks()["glimpsed"]["now"]["reviewed"]["incidence"] == 0.125
+    for page in ("/", "/trends"):
+        text = office.client.get(page).text
+        assert "1 of 8 views" in text
+        assert "<b>12.5%</b>" not in text
+
+
 def test_a_backup_that_is_taken_while_records_arrive_is_a_whole_dashboard(office, tmp_path, spotter):
     office.add(*(parcels := stretch(0, 9, [None])))
     office.send("POST", "reviews", ids=[id_of(parcels[0])], answer="blister")
