@@ -1,8 +1,8 @@
 """What the routes work with, and the parameters that several of them take."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Query, Request
@@ -47,8 +47,7 @@ async def _period(store: TheStore, until: Day | None = None, label: Label = "", 
     return period_ending(store.filing, until, kind, label)
 
 
-async def _span(
-    store: TheStore,
+async def _selection(
     since: Day | None = None,
     until: Day | None = None,
     label: Label = "",
@@ -56,12 +55,20 @@ async def _span(
     node: str | None = None,
     block: Number | None = None,
 ) -> Scope:
-    until = until or max(store.estate.today(), since or store.estate.today())
-    return Scope(since or until - timedelta(days=store.estate.period_days - 1), until, label, kind, node, block)
+    return Scope(since or date.min, until or date.max, label, kind, node, block)
+
+
+Selection = Annotated[Scope, Depends(_selection)]  # all days, unless they are given
+
+
+async def _span(store: TheStore, asked: Selection) -> Scope:
+    until = max(store.estate.today(), asked.since) if asked.until == date.max else asked.until
+    since = period_ending(store.filing, until).since if asked.since == date.min else asked.since
+    return replace(asked, since=since, until=until)
 
 
 Period = Annotated[Scope, Depends(_period)]  # as long as the estate's, for the block table
-Span = Annotated[Scope, Depends(_span)]  # any days
+Span = Annotated[Scope, Depends(_span)]  # the estate's period, unless days are given
 
 
 def too_large(most_bytes: int) -> HTTPException:

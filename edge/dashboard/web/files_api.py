@@ -1,7 +1,6 @@
 """The API's files: exports out, photos in, and the map's background."""
 
 from collections.abc import Callable, Iterator
-from datetime import date
 from typing import Annotated, Literal
 
 import sqlalchemy as sa
@@ -10,14 +9,12 @@ from fastapi.responses import StreamingResponse
 
 from edge.dashboard import export, training_set
 from edge.dashboard.background import media_type
-from edge.dashboard.estate import Day, Number
 from edge.dashboard.figures.ranking import Order
-from edge.dashboard.figures.scope import Kind, Scope
 from edge.dashboard.figures.walk import Walk, as_gpx
 from edge.dashboard.store import Store
 from edge.dashboard.uploads import MAX_PHOTO_BYTES, Upload
 from edge.dashboard.web import figures_api
-from edge.dashboard.web.board import Label, Period, TheBoard, TheStore, file_of
+from edge.dashboard.web.board import Period, Selection, TheBoard, TheStore, file_of
 
 Format = Literal["csv", "xlsx", "geojson"]
 TileNumber = Annotated[int, Path(ge=-(1 << 30), le=1 << 30)]
@@ -67,19 +64,8 @@ def block_file(store: TheStore, period: Period, form: Format, order: Order = "in
 
 
 @router.get("/export/{table}.{form}", response_class=Response)
-def record_file(
-    store: TheStore,
-    table: Literal["findings", "coverage"],
-    form: Format,
-    since: Day | None = None,
-    until: Day | None = None,
-    label: Label = "",
-    kind: Kind | None = None,
-    node: str | None = None,
-    block: Number | None = None,
-) -> Response:
+def record_file(store: TheStore, table: Literal["findings", "coverage"], form: Format, scope: Selection) -> Response:
     """All that are stored, unless they are narrowed."""
-    scope = Scope(since or date.min, until or date.max, label, kind, node, block)
     return _download(
         store, table, form, lambda db: export.encoded(export.record_table(db, store.filing, table, scope), form)
     )

@@ -9,7 +9,7 @@ import pytest
 
 from edge.dashboard.database import opened_database
 from edge.dashboard.store import Store
-from tests.support.office import open_office, store_parcels, stretch
+from tests.support.office import days_ago, open_office, store_parcels, stretch
 from tests.support.processes import assert_one_line_error, edge
 from tests.support.records import JPEG, finding, id_of
 
@@ -83,6 +83,24 @@ def test_a_poorly_seen_block_has_counts_but_no_incidence(office):
         text = office.client.get(page).text
         assert "1 of 8 views" in text
         assert "<b>12.5%</b>" not in text
+
+
+@pytest.mark.parametrize(
+    ("query", "listed", "exported"),
+    [
+        ({}, 1, 3),
+        ({"since": days_ago(35)[:10]}, 2, 2),
+        ({"until": days_ago(28)[:10]}, 1, 2),
+        ({"since": days_ago(-9)[:10]}, 0, 0),
+        ({"node": "rover-30"}, 0, 1),
+    ],
+    ids=["all", "since", "until", "to come", "node"],
+)
+def test_an_export_covers_all_days_and_a_list_the_period(office, query, listed, exported):
+    for days in (0, 30, 60):
+        office.add(*stretch(0, 9, [None], time=days_ago(days), node=f"rover-{days}"))
+    assert len(office.get("findings", **query)) == listed
+    assert len(office.get("export/findings.geojson", **query)["features"]) == exported
 
 
 def test_a_backup_that_is_taken_while_records_arrive_is_a_whole_dashboard(office, tmp_path, spotter):
