@@ -1,4 +1,4 @@
-"""Opening the dashboard's SQLite file, and bringing it up to this release's format, and asking it."""
+"""Opening the dashboard's SQLite file, bringing it up to this release's format, and asking it."""
 
 import json
 import sqlite3
@@ -8,10 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
 
 from edge.state import StateError
 
@@ -80,12 +76,15 @@ def write_note(connection: sa.Connection, name: str, value: object) -> None:
 
 def _migrate(engine: sa.Engine, path: Path) -> None:
     """In one transaction, so that a kill leaves the old format or the new."""
-    config, scripts = Config(), ScriptDirectory(str(MIGRATIONS))
-    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    known = sorted(script.name.partition("_")[0] for script in MIGRATIONS.glob("versions/[0-9]*.py"))
     with engine.begin() as connection:
-        revision = MigrationContext.configure(connection).get_current_revision()
-        if revision not in (None, *(script.revision for script in scripts.walk_revisions())):
+        has_one = sa.inspect(connection).has_table("alembic_version")
+        revision = ask(connection, "SELECT version_num FROM alembic_version").scalar() if has_one else None
+        if revision not in (None, *known):
             raise StateError(f"{path} was written by a newer release; upgrade Teascout")
-        if revision != scripts.get_current_head():
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+        if revision != known[-1]:
+            from alembic import command, config  # a quarter of the time that a small export takes
+
+            settings = config.Config(attributes={"connection": connection})
+            settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+            command.upgrade(settings, "head")

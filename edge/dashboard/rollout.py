@@ -19,7 +19,6 @@ from edge.dashboard.store import CameraId, Store
 from edge.delivery import protocol
 from edge.messages import Message
 from engine.atomic import replacing
-from engine.bundle import Bundle
 from engine.errors import BundleError
 
 MOST_BUNDLES = 50
@@ -62,6 +61,8 @@ def held_bundle(store: Store, sha256: str) -> HeldBundle:
 
 
 def add_bundle(store: Store, content: bytes, name: str) -> HeldBundle:
+    from engine.bundle import Bundle  # it brings numba, which most dashboards never need
+
     name = tidy(name)[:100] or "bundle"
     if len(content) > protocol.MAX_BUNDLE_BYTES:
         raise RequestError(f"{name}: larger than the limit of {protocol.MAX_BUNDLE_BYTES >> 20} MiB")

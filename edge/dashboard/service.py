@@ -22,7 +22,6 @@ from edge.link.endpoints import LinkError
 from edge.link.keys import Keys
 from edge.link.publisher import Publisher
 from edge.state import locked
-from engine.bundle import Bundle
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +54,8 @@ def running_dashboard(options: Options, stop: threading.Event) -> Iterator[Runni
     state, keys = options.state, Keys(options.state)
     background = Background(options.background) if options.background else None
     if options.model:
+        from engine.bundle import Bundle  # it brings numba
+
         Bundle.load(options.model)  # a mistake is told now, and not at the first photo
     with ExitStack() as stack:
         stack.enter_context(locked(state, "dashboard"))

@@ -6,6 +6,7 @@ import threading
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from PIL import ExifTags, Image
@@ -19,14 +20,14 @@ from edge.dashboard.figures.listing import Finding, finding_named
 from edge.dashboard.records import KINDS
 from edge.dashboard.rollout import bundle_path, held_bundle
 from edge.dashboard.store import Store
-from edge.evidence import EVIDENCE_PX, jpeg_of
 from edge.findings.looks import Look
-from edge.findings.survey import Survey
 from edge.messages import COVERAGE, Composer, to_json, verdict_fields
 from edge.position.fixes import from_geotag
-from engine.diagnoser import Diagnoser
 from engine.pictures import decode_picture
 from engine.verdicts import HEALTHY
+
+if TYPE_CHECKING:
+    from engine.diagnoser import Diagnoser
 
 MAX_PHOTO_BYTES = 64 << 20
 NODE, CAMERA = "upload", "phone"
@@ -49,7 +50,7 @@ class Upload:
 
 
 class Uploads:
-    """One photo at a time, since each may fill much memory. The model is loaded at the first."""
+    """One photo at a time, since each may fill much memory. The model, and numba with it, is loaded at the first."""
 
     def __init__(self, store: Store, model: Path | None) -> None:
         self._store, self._own_model, self._lock = store, model, threading.Lock()
@@ -58,6 +59,9 @@ class Uploads:
 
     def take(self, content: bytes, name: str, sha256: str | None) -> Upload:
         """With the dashboard's own model, or the bundle with that checksum. The same photo again is stored once."""
+        from edge.evidence import EVIDENCE_PX, jpeg_of
+        from edge.findings.survey import Survey
+
         name, digest = tidy(name)[:255] or "photo", hashlib.sha256(content).hexdigest()[:32]
         model = bundle_path(self._store.folder, held_bundle(self._store, sha256).sha256) if sha256 else self._own_model
         with self._lock:
@@ -100,7 +104,9 @@ class Uploads:
             self._diagnoser.close()
         self._diagnoser = None
 
-    def _opened(self, model: Path | None) -> Diagnoser:
+    def _opened(self, model: Path | None) -> "Diagnoser":
+        from engine.diagnoser import Diagnoser
+
         if not self._diagnoser or model != self._loaded:
             self.close()
             self._diagnoser, self._loaded = Diagnoser(model, "cpu"), model
