@@ -9,16 +9,16 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from edge.clock import now_ms
-from edge.dashboard.answers import HEALTHY, NOT_DAMAGE, UNKNOWN, WORDS
+from edge.dashboard.answers import HEALTHY, NOT_DAMAGE, UNKNOWN, WORDS, in_words
 from edge.dashboard.database import ask
 from edge.dashboard.estate import Form, MissingError, Name, RequestError
 from edge.dashboard.figures.listing import Finding, findings_where
 from edge.dashboard.figures.scope import Scope, labels_seen
 from edge.dashboard.filing import Filing
 from edge.dashboard.schema import AWAITS_REVIEW
+from edge.dashboard.spelling import plain_name, split_named
 from edge.dashboard.store import Store
 from edge.dashboard.tallies import recounting, stretches_of
-from engine.datasets.samples import plain_name, split_named
 
 MOST_AT_ONCE = 1000
 # Each follows the queue's index, so the first few are found without a sort.
@@ -84,7 +84,7 @@ def undo(store: Store, number: int) -> int:
 def known_diseases(connection: sa.Connection) -> list[str]:
     """Those seen on the estate, and then those that only a bundle knows."""
     in_bundles = ask(connection, "SELECT value FROM bundles, json_each(labels) ORDER BY 1").scalars()
-    names = dict.fromkeys([*sorted(labels_seen(connection), key=plain_name), *in_bundles])
+    names = dict.fromkeys([*sorted(labels_seen(connection), key=lambda name: in_words(name).casefold()), *in_bundles])
     return [name for name in names if name not in (UNKNOWN, *NOT_DAMAGE)]
 
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from edge.dashboard.answers import UNKNOWN, UNUSABLE
 from edge.dashboard.database import ask
 from edge.dashboard.pictures import PICTURED
-from engine.datasets.samples import plain_name, split_named
+from edge.dashboard.spelling import plain_name, split_named
 from engine.folders import SYSTEM_NAMES
 
 NOT_IN_A_FOLDER_NAME = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|^[. ]|[. ]$')
