@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import sqlalchemy as sa
 from pydantic import Field
 
-from edge.clock import now_ms, time_at
+from edge.clock import now_ms
 from edge.dashboard import schema
 from edge.dashboard.database import Row, ask, insert_rows
 from edge.dashboard.estate import Form, MissingError
@@ -67,7 +67,7 @@ def open_alerts(connection: sa.Connection, filing: Filing) -> list[Alert]:
         Alert(
             *(row.id, "acknowledged" if row.acknowledged_ms else "raised", row.block, filing.name_of(row.block)),
             *(row.label or None, row.percent, row.damaged, row.views),
-            raised=time_at(row.raised_ms).astimezone(filing.estate.zone),
+            raised=filing.estate.time_at(row.raised_ms),
         )
         for row in ask(connection, sql).all()
     ]

@@ -9,7 +9,6 @@ from typing import Any
 import shapely
 import sqlalchemy as sa
 
-from edge.clock import time_at
 from edge.dashboard.arrivals import RECORD_TABLES
 from edge.dashboard.database import ask
 from edge.dashboard.estate import Day, Form, MissingError, Name, RequestError
@@ -113,7 +112,7 @@ def unplaced_passes(connection: sa.Connection, filing: Filing, scope: Scope) -> 
         ) GROUP BY node, run, row, day, block ORDER BY block != {NO_BLOCK}, min(time_ms) DESC LIMIT {MOST_PASSES}"""
     return [
         Pass(
-            *(node, run, row, date.fromordinal(day), time_at(began_ms).astimezone(filing.estate.zone)),
+            *(node, run, row, date.fromordinal(day), filing.estate.time_at(began_ms)),
             *(source, kind, views or 0, filing.name_of(block)),
         )
         for node, run, row, day, began_ms, source, kind, block, views in scope.ask(connection, sql).all()

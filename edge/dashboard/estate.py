@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import tzlocal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from edge import clock
 from engine.errors import TeascoutError
 
 MAX_NAME_CHARACTERS = 100
@@ -70,3 +71,6 @@ class Estate(Form):
 
     def today(self) -> date:
         return datetime.now(self.zone).date()
+
+    def time_at(self, time_ms: int) -> datetime:
+        return clock.time_at(time_ms).astimezone(self.zone)

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from edge.clock import now_ms, time_at
+from edge.clock import now_ms
 from edge.dashboard.database import ask
 from edge.dashboard.estate import MissingError
 from edge.dashboard.figures.ranking import in_natural_order
@@ -50,7 +50,7 @@ def node_rows(connection: sa.Connection, store: Store) -> list[NodeRow]:
             condition = "stopped"
         else:
             condition = "silent" if silent_s > SILENT_AFTER_S else "trouble" if troubles else "working"
-        seen = time_at(seen_ms).astimezone(store.estate.zone)
+        seen = store.estate.time_at(seen_ms)
         rows.append(NodeRow(node, camera, condition, seen, silent_s, troubles, status, order[0] and Order(*order)))
     urgency = ("silent", "trouble", "stopped", "working").index
     return sorted(rows, key=lambda row: (urgency(row.condition), in_natural_order(row.node), row.camera))

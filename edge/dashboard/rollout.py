@@ -10,7 +10,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from edge.clock import now_ms, time_at
+from edge.clock import now_ms
 from edge.dashboard import schema
 from edge.dashboard.database import ask, insert_rows
 from edge.dashboard.estate import Form, MissingError, RequestError, tidy
@@ -48,7 +48,7 @@ def held_bundles(connection: sa.Connection, store: Store) -> list[HeldBundle]:
     """The newest first."""
     sql = "SELECT sha256, model, name, labels, size, added_ms FROM bundles ORDER BY added_ms DESC"
     return [
-        HeldBundle(sha256, model, name, json.loads(labels), size, time_at(added_ms).astimezone(store.estate.zone))
+        HeldBundle(sha256, model, name, json.loads(labels), size, store.estate.time_at(added_ms))
         for sha256, model, name, labels, size, added_ms in ask(connection, sql)
     ]
 

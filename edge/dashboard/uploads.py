@@ -89,7 +89,7 @@ class Uploads:
         return Upload(
             **verdict_fields(diagnosis),
             model=composer.model,
-            time=time_at(stored.time_ms).astimezone(filing.estate.zone),
+            time=filing.estate.time_at(stored.time_ms),
             lat=stored.lat,
             lon=stored.lon,
             block_name=filing.name_of(stored.block),

@@ -7,7 +7,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from edge.clock import time_at
 from edge.dashboard.answers import IS_DAMAGE
 from edge.dashboard.database import ask
 from edge.dashboard.estate import MissingError
@@ -48,7 +47,7 @@ def findings_where(connection: sa.Connection, filing: Filing, scope: Scope, choi
     return [
         Finding(
             **{name: getattr(row, name) for name in AS_STORED},
-            time=time_at(row.time_ms).astimezone(filing.estate.zone),
+            time=filing.estate.time_at(row.time_ms),
             clock_ok=bool(row.clock_ok),
             block=row.block or None,
             block_name=filing.name_of(row.block),
