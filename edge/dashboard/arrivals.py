@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from edge.clock import WRONG_BY_S, now_ms
 from edge.dashboard import schema
-from edge.dashboard.answers import HEALTHY, answer_of
+from edge.dashboard.answers import HEALTHY, UNKNOWN, answer_of
 from edge.dashboard.database import Row, ask, insert_rows
 from edge.dashboard.filing import NO_BLOCK, NO_SQUARE, Filing
 from edge.dashboard.records import ClockCorrection, Coverage, Envelope, Finding, Sighting
@@ -170,7 +170,7 @@ def _add_coverage(connection: sa.Connection, filing: Filing, arrivals: list[tupl
         answers: Counter[tuple[str, str]] = Counter()
         for alike in stretch.views:
             answer = answer_of(alike.status, alike.label)
-            answers[answer, "unknown" if answer == "unknown" else alike.status] += alike.count
+            answers[answer, UNKNOWN if answer == UNKNOWN else alike.status] += alike.count
         counts += [{"stretch": number, "answer": key[0], "status": key[1], "count": n} for key, n in answers.items()]
         for view in stretch.damaged:
             views.append({"id": view.id, "stretch": number, "answer": answer_of(view.status, view.label)})

@@ -11,10 +11,9 @@ import sqlalchemy as sa
 
 from edge.dashboard.arrivals import RECORD_TABLES
 from edge.dashboard.database import ask
-from edge.dashboard.estate import Day, Form, MissingError, Name, RequestError
-from edge.dashboard.figures.ranking import in_natural_order, look_swapped
+from edge.dashboard.estate import Day, Form, MissingError, Name, RequestError, in_natural_order
 from edge.dashboard.figures.scope import Scope
-from edge.dashboard.filing import NO_BLOCK, NO_SQUARE, Filing
+from edge.dashboard.filing import NO_BLOCK, NO_SQUARE, Filing, look_swapped
 from edge.dashboard.outlines import Outlines
 from edge.dashboard.store import Store
 from edge.dashboard.tallies import recounting

@@ -31,6 +31,16 @@ def square_bounds(square: int) -> Bounds:
     return x / SQUARES_A_DEGREE, y / SQUARES_A_DEGREE, (x + 1) / SQUARES_A_DEGREE, (y + 1) / SQUARES_A_DEGREE
 
 
+def look_swapped(outlines: list[shapely.Geometry], squares: list[int]) -> bool:
+    """Whether records lie around the outlines only once latitude and longitude change places."""
+    if not outlines:
+        return False
+    around = shapely.box(*shapely.total_bounds(outlines)).buffer(0.05)
+    corners = [square_bounds(square)[:2] for square in squares]
+    as_given, swapped = (shapely.intersects_xy(around, [corner[::way] for corner in corners]).any() for way in (1, -1))
+    return bool(swapped and not as_given)
+
+
 class Filing:
     """The estate's settings and blocks at one moment. It never changes, so any thread can use it."""
 

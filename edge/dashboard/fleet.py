@@ -7,8 +7,7 @@ import sqlalchemy as sa
 
 from edge.clock import now_ms
 from edge.dashboard.database import ask
-from edge.dashboard.estate import MissingError
-from edge.dashboard.figures.ranking import in_natural_order
+from edge.dashboard.estate import MissingError, in_natural_order
 from edge.dashboard.records import NodeStatus
 from edge.dashboard.store import CameraId, Store
 

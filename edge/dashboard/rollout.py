@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from edge.clock import now_ms
 from edge.dashboard import schema
 from edge.dashboard.database import ask, insert_rows
-from edge.dashboard.estate import Form, MissingError, RequestError, tidy
+from edge.dashboard.estate import MissingError, RequestError, tidy
 from edge.dashboard.records import Fetch, Update
 from edge.dashboard.store import CameraId, Store
 from edge.delivery import protocol
@@ -33,11 +33,6 @@ class HeldBundle:
     labels: list[str]
     size: int
     added: datetime
-
-
-class Camera(Form):
-    node: str
-    camera: str = "main"
 
 
 def bundle_path(state: Path, sha256: str) -> Path:

@@ -13,6 +13,7 @@ from PIL import ExifTags, Image
 
 from edge.capture.frames import Moment
 from edge.clock import Clock, now_ms, time_at
+from edge.dashboard.answers import HEALTHY
 from edge.dashboard.arrivals import add_records
 from edge.dashboard.database import ask
 from edge.dashboard.estate import tidy
@@ -24,7 +25,6 @@ from edge.findings.looks import Look
 from edge.messages import COVERAGE, Composer, to_json, verdict_fields
 from edge.position.fixes import from_geotag
 from engine.pictures import decode_picture
-from engine.verdicts import HEALTHY
 
 if TYPE_CHECKING:
     from engine.diagnoser import Diagnoser

@@ -1,17 +1,16 @@
 """The block table: each block's incidence over the estate's period, beside the period before."""
 
-import re
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import Literal, get_args
 
-import shapely
 import sqlalchemy as sa
 
 from edge.dashboard.answers import ALL_DAMAGE
+from edge.dashboard.estate import in_natural_order
 from edge.dashboard.figures.incidence import Change, Share, change_between
 from edge.dashboard.figures.scope import NOTHING, Figure, Kind, Scope, added, figure_of, labels_seen
-from edge.dashboard.filing import NO_BLOCK, NO_SQUARE, Filing, square_bounds
+from edge.dashboard.filing import NO_BLOCK, NO_SQUARE, Filing, look_swapped
 
 Order = Literal["incidence", "change"]
 
@@ -103,21 +102,6 @@ def block_choices(connection: sa.Connection, filing: Filing) -> list[tuple[int, 
             connection, f"SELECT DISTINCT block FROM tallies WHERE {lately.of_tallies} AND block < 0"
         ).scalars()
     return sorted(((block, filing.name_of(block) or "") for block in found), key=lambda pair: in_natural_order(pair[1]))
-
-
-def in_natural_order(name: str) -> list[str]:
-    """Block 2 comes before block 10."""
-    return [part.zfill(20) if part.isdecimal() else part.casefold() for part in re.split(r"(\d+)", name)]
-
-
-def look_swapped(outlines: list[shapely.Geometry], squares: list[int]) -> bool:
-    """Whether records lie around the outlines only once latitude and longitude change places."""
-    if not outlines:
-        return False
-    around = shapely.box(*shapely.total_bounds(outlines)).buffer(0.05)
-    corners = [square_bounds(square)[:2] for square in squares]
-    as_given, swapped = (shapely.intersects_xy(around, [corner[::way] for corner in corners]).any() for way in (1, -1))
-    return bool(swapped and not as_given)
 
 
 def _diseases(connection: sa.Connection, scope: Scope) -> dict[int, dict[str, int]]:

@@ -16,8 +16,6 @@ from edge.dashboard.receiver import Receiver
 from edge.dashboard.store import Store
 from edge.dashboard.uploads import Uploads
 
-MAX_JSON_BYTES = 1 << 20
-
 Label = Annotated[str, Query(max_length=255, description="A disease, or `unknown`. Empty for all damage.")]
 
 

@@ -10,8 +10,9 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from edge.dashboard.login import Login
-from edge.dashboard.web.board import MAX_JSON_BYTES, too_large
+from edge.dashboard.web.board import too_large
 
+MAX_JSON_BYTES = 1 << 20
 COOKIE = "teascout_session"
 OPEN_PATHS, OPEN_FOLDER = ("/login", "/api/login"), "/static/"
 FILE_PATHS = ("/api/photos", "/api/outlines", "/api/bundles")  # each has its own limit

@@ -22,9 +22,14 @@ class LivePicture:
     jpeg: str  # in base 64, so that it cannot part from its tiles
 
 
+class Camera(Form):
+    node: str
+    camera: str = "main"
+
+
 class NewOrder(Form):
     sha256: str
-    cameras: Annotated[list[rollout.Camera], Field(min_length=1, max_length=1000)]
+    cameras: Annotated[list[Camera], Field(min_length=1, max_length=1000)]
 
 
 @router.get("/nodes")
