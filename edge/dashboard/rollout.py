@@ -10,16 +10,15 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from edge.clock import now_ms, time_at
+from edge.clock import now_ms
 from edge.dashboard import schema
 from edge.dashboard.database import ask, insert_rows
-from edge.dashboard.estate import Form, MissingError, RequestError, tidy
+from edge.dashboard.estate import MissingError, RequestError, tidy
 from edge.dashboard.records import Fetch, Update
 from edge.dashboard.store import CameraId, Store
 from edge.delivery import protocol
 from edge.messages import Message
 from engine.atomic import replacing
-from engine.bundle import Bundle
 from engine.errors import BundleError
 
 MOST_BUNDLES = 50
@@ -36,11 +35,6 @@ class HeldBundle:
     added: datetime
 
 
-class Camera(Form):
-    node: str
-    camera: str = "main"
-
-
 def bundle_path(state: Path, sha256: str) -> Path:
     return state / "bundles" / f"{sha256}.bundle"
 
@@ -49,7 +43,7 @@ def held_bundles(connection: sa.Connection, store: Store) -> list[HeldBundle]:
     """The newest first."""
     sql = "SELECT sha256, model, name, labels, size, added_ms FROM bundles ORDER BY added_ms DESC"
     return [
-        HeldBundle(sha256, model, name, json.loads(labels), size, time_at(added_ms).astimezone(store.estate.zone))
+        HeldBundle(sha256, model, name, json.loads(labels), size, store.estate.time_at(added_ms))
         for sha256, model, name, labels, size, added_ms in ask(connection, sql)
     ]
 
@@ -62,6 +56,8 @@ def held_bundle(store: Store, sha256: str) -> HeldBundle:
 
 
 def add_bundle(store: Store, content: bytes, name: str) -> HeldBundle:
+    from engine.bundle import Bundle  # it brings numba, which most dashboards never need
+
     name = tidy(name)[:100] or "bundle"
     if len(content) > protocol.MAX_BUNDLE_BYTES:
         raise RequestError(f"{name}: larger than the limit of {protocol.MAX_BUNDLE_BYTES >> 20} MiB")

@@ -9,7 +9,7 @@ import pytest
 
 from edge.dashboard.database import opened_database
 from edge.dashboard.store import Store
-from tests.support.office import open_office, store_parcels, stretch
+from tests.support.office import days_ago, open_office, store_parcels, stretch
 from tests.support.processes import assert_one_line_error, edge
 from tests.support.records import JPEG, finding, id_of
 
@@ -69,6 +69,38 @@ def test_the_block_table_and_the_walk_list_open_elsewhere(office):
     waypoints = gpxpy.parse(office.client.get("/api/export/walk.gpx").text).waypoints
     assert sorted(one.name.split(" ", 1)[1] for one in waypoints) == ["<තේ & 茶>", "Bell", "Leaf rust"]
     assert (waypoints[1].latitude, waypoints[1].longitude) == (26.7514, 94.2026)
+
+
+def test_a_poorly_seen_block_has_counts_but_no_incidence(office):
+    office.draw("glimpsed")
+    office.add(*stretch(0, 7, ["leaf_rust"]))
+    row = office.get("export/blocks.geojson")["features"][0]["properties"]
+    assert (row["seen"], row["incidence"], row["raw_incidence"]) == ("poorly seen", None, None)
+    assert (row["damaged"], row["views"]) == (1, 8)
+    assert row["low"] < 0.125 < row["high"]
+    assert office.blocks()["glimpsed"]["now"]["reviewed"]["incidence"] == 0.125
+    for page in ("/", "/trends"):
+        text = office.client.get(page).text
+        assert "1 of 8 views" in text
+        assert "<b>12.5%</b>" not in text
+
+
+@pytest.mark.parametrize(
+    ("query", "listed", "exported"),
+    [
+        ({}, 1, 3),
+        ({"since": days_ago(35)[:10]}, 2, 2),
+        ({"until": days_ago(28)[:10]}, 1, 2),
+        ({"since": days_ago(-9)[:10]}, 0, 0),
+        ({"node": "rover-30"}, 0, 1),
+    ],
+    ids=["all", "since", "until", "to come", "node"],
+)
+def test_an_export_covers_all_days_and_a_list_the_period(office, query, listed, exported):
+    for days in (0, 30, 60):
+        office.add(*stretch(0, 9, [None], time=days_ago(days), node=f"rover-{days}"))
+    assert len(office.get("findings", **query)) == listed
+    assert len(office.get("export/findings.geojson", **query)["features"]) == exported
 
 
 def test_a_backup_that_is_taken_while_records_arrive_is_a_whole_dashboard(office, tmp_path, spotter):

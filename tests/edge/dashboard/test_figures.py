@@ -119,6 +119,15 @@ def test_weeks_follow_the_estates_zone_and_show_events_and_new_models(office):
     assert trend["model_changes"] == [{"day": "2026-11-10", "models": ["newer"]}]
 
 
+def test_models_that_take_turns_are_each_new_once(office):
+    office.send("PATCH", "estate", time_zone="UTC")
+    for day, model in enumerate("ababababcab", 1):
+        office.add(*stretch(0, 9, time=f"2026-11-{day:02}T08:00:00Z", model=model, node=f"rover-{model}"))
+    changes = [{"day": "2026-11-02", "models": ["b"]}, {"day": "2026-11-09", "models": ["c"]}]
+    assert office.get("trend", until="2026-11-15")["model_changes"] == changes
+    assert office.get("trend", until="2026-11-15", weeks=1)["model_changes"] == changes[1:]
+
+
 def test_stored_records_fall_into_later_blocks_even_over_a_restart(tmp_path, monkeypatch):
     monkeypatch.setattr(store, "REFILED_AT_ONCE", 2)
     with opened_database(tmp_path, create=True) as engine:
@@ -148,6 +157,48 @@ def test_records_with_no_position_are_listed_and_keep_the_block_that_they_are_gi
     assert office.get("blocks")["views_unplaced"] == 15
     office.send("DELETE", "outlines/1")
     assert office.get("outlines")["features"] == []
+
+
+def assign_all(office, name, **query):
+    for one in office.get("unplaced", **query):
+        office.send("POST", "unplaced", **{key: one[key] for key in ("node", "run", "row", "day")}, block_name=name)
+
+
+def views_in(office, name):
+    return office.blocks()[name]["now"]["raw"]["views"], office.get("blocks")["views_unplaced"]
+
+
+def test_late_records_follow_their_pass_until_it_is_taken_back(office):
+    office.add(*stretch(None, 10))
+    assign_all(office, "A")
+    office.add(*stretch(None, 19, [None]))
+    for other in ({"row": "13"}, {"run": "r2"}, {"node": "rover-2"}, {"time": days_ago(2)}):
+        office.add(*stretch(None, 1, **other))
+    assert views_in(office, "A") == (30, 4)
+    assert [one["block_name"] for one in office.get("findings")] == ["A"]
+    assign_all(office, None)
+    office.add(*stretch(None, 6))
+    assert (office.blocks(), office.get("blocks")["views_unplaced"]) == ({}, 40)
+
+
+def test_a_late_record_follows_its_pass_once_its_time_is_put_right(office):
+    office.add(*stretch(None, 10, time=(then := days_ago(2))))
+    assign_all(office, "A")
+    office.add(*stretch(None, 5, time="1970-01-01T00:00:05Z", clock_ok=False))
+    office.add(clock(time=then))
+    assert views_in(office, "A") == (15, 0)
+
+
+def test_a_file_keeps_its_block_in_another_run_and_takes_no_other_file_along(office):
+    office.add(*stretch(None, 10, recording="first", analysis="a"))
+    assign_all(office, "A")
+    again = {"run": "r2", "analysis": "b"}
+    office.add(*stretch(None, 11, [None], recording="first", **again))
+    office.add(*stretch(None, 3, recording="second", **again))
+    assert views_in(office, "A") == (12, 3)
+    assign_all(office, "B")
+    office.add(*stretch(None, 5, recording="third", **again))
+    assert views_in(office, "B") == (20, 0)
 
 
 def test_the_map_filters_and_gives_squares_where_findings_are_many(office, monkeypatch):
