@@ -16,9 +16,9 @@ from edge.dashboard.figures.listing import Finding, findings_where
 from edge.dashboard.figures.scope import Scope, labels_seen
 from edge.dashboard.filing import Filing
 from edge.dashboard.schema import AWAITS_REVIEW
-from edge.dashboard.spelling import plain_name, split_named
 from edge.dashboard.store import Store
 from edge.dashboard.tallies import recounting, stretches_of
+from engine.spelling import plain_name, split_named
 
 MOST_AT_ONCE = 1000
 # Each follows the queue's index, so the first few are found without a sort.

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from engine.datasets.label_tables import read_groups
 from engine.datasets.leaf_boxes import read_leaf_boxes
-from engine.datasets.samples import SPLIT_NAMES, Sample, Spellings, split_named
+from engine.datasets.samples import Sample
 from engine.errors import DataError
 from engine.folders import PICTURE_SUFFIXES, find_pictures, visible_entries
+from engine.spelling import SPLIT_NAMES, Spellings, split_named
 
 log = logging.getLogger(__name__)
 

@@ -1,9 +1,7 @@
 """A labelled photo, and a set of them."""
 
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,16 +10,7 @@ import cv2
 import numpy as np
 
 from engine.pictures import read_picture
-from engine.verdicts import HEALTHY, NOT_TEA
-
-SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
-SPLITS = {name: split for split, names in SPLIT_NAMES.items() for name in names}
-SPLIT_FOLDER = re.compile(rf"(?:[a-z0-9]+_)?({'|'.join(SPLITS)})[-_ ]?(?:set|data|dataset|images|\d{{4}})?")
-
-
-def split_named(folder: str) -> str | None:
-    """`Valid`, `training_set` and `val2017` each name one."""
-    return SPLITS[found[1]] if (found := SPLIT_FOLDER.fullmatch(folder.casefold())) else None
+from engine.spelling import SPLIT_NAMES
 
 
 class LeafBox(NamedTuple):
@@ -86,17 +75,3 @@ class Dataset:
     def counts(self) -> dict[str, dict[str, int]]:
         train, val = (Counter(sample.label for sample in part) for part in (self.train, self.val))
         return {label: {"train": train[label], "val": val[label]} for label in sorted(train | val)}
-
-
-class Spellings:
-    """`Leaf Rust` and `leaf_rust` are one class, spelt as it was first met. So are two ways of storing an accent."""
-
-    def __init__(self, known: Iterable[str] = ()) -> None:
-        self._first = {plain_name(label): label for label in (HEALTHY, NOT_TEA, *known)}
-
-    def of(self, name: str) -> str:
-        return self._first.setdefault(plain_name(name), unicodedata.normalize("NFC", name).strip())
-
-
-def plain_name(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name).casefold()).strip()

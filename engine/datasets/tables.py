@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from engine.atomic import replacing
-from engine.datasets.samples import plain_name
 from engine.errors import DataError
+from engine.spelling import plain_name
 
 SEPARATORS = ",;\t"
 MAX_BYTES, MAX_TITLE_ROWS = 256 << 20, 50

@@ -12,9 +12,10 @@ from typing import Any
 import yaml
 
 from engine.datasets.listed_paths import PhotoFinder
-from engine.datasets.samples import SPLITS, LeafBox, Sample, Spellings, split_named
+from engine.datasets.samples import LeafBox, Sample
 from engine.errors import DataError
 from engine.folders import find_pictures, visible_entries
+from engine.spelling import SPLITS, Spellings, split_named
 
 YAML_SUFFIXES = (".yaml", ".yml")
 NAME_LISTS = ("classes.txt", "obj.names", "_darknet.labels")
