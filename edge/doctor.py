@@ -98,7 +98,7 @@ def _permissions(settings: Settings, devices: Path = Path("/dev")) -> Verdict:
     if barred := [path for path in needed if not os.access(path, os.R_OK | os.W_OK)]:
         groups = ",".join(sorted({grp.getgrgid(path.stat().st_gid).gr_name for path in barred}))
         return Verdict("FAIL", f"no access to {barred[0]}; run `sudo usermod -aG {groups} $USER`, and log in again")
-    return Verdict("ok", f"{len(needed)} camera, GPU and GPS devices can be opened")
+    return Verdict("ok", f"{len(needed)} camera, GPU and GPS devices found, and none is barred")
 
 
 def _state(settings: Settings) -> Verdict:
@@ -183,7 +183,9 @@ def _dashboard(settings: Settings) -> Verdict:
     if not (address := dashboard_address(settings, keys)):
         return Verdict("note", "none is set, so no record is kept")
     ticket = keys.ticket_for("dashboard", Endpoint.to_connect(address))
-    return Verdict("ok", f"is to be at {address}" + (f", paired as {ticket.name}" if ticket else ""))
+    return Verdict(
+        "ok", f"records will go to {address}, which was not tried" + (f", paired as {ticket.name}" if ticket else "")
+    )
 
 
 def _model(settings: Settings) -> Verdict:

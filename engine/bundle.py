@@ -87,10 +87,10 @@ class Bundle:
 
     @classmethod
     def load(cls, path: str | Path | None = None) -> "Bundle":
-        """Read and verify a bundle; None is the starter."""
-        path = STARTER if path is None else Path(path)
+        """Read and verify a bundle; None is the starter, and so is "starter" unless there is such a file."""
+        path = STARTER if path is None or (str(path) == "starter" and not Path(path).is_file()) else Path(path)
         if not path.is_file():
-            raise BundleError(f"{path}: no such bundle file; give one made by `edge train`, or none for the starter")
+            raise BundleError(f"{path}: no such bundle file; give one from `edge adapt` or `edge train`, or `starter`")
         try:
             with zipfile.ZipFile(path) as archive:
                 return cls._from_archive(archive, path)

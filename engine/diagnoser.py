@@ -43,6 +43,8 @@ class Diagnoser:
 
     def diagnose(self, frame: np.ndarray, tiles: Tiles = 1) -> Diagnosis:
         """Diagnose a uint8 BGR frame as one view, as `"auto"` tiles or as a `(columns, rows)` grid."""
+        if isinstance(frame, str | Path):
+            raise TypeError("diagnose takes pixels; give a path to diagnose_file")
         check_image(frame)
         return self.judge(self.prepare(Picture.from_frame(frame), tiles))
 

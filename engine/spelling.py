@@ -9,6 +9,7 @@ from engine.verdicts import HEALTHY, NOT_TEA
 SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 SPLITS = {name: split for split, names in SPLIT_NAMES.items() for name in names}
 SPLIT_FOLDER = re.compile(rf"(?:[a-z0-9]+_)?({'|'.join(SPLITS)})[-_ ]?(?:set|data|dataset|images|\d{{4}})?")
+FILLERS = {"tea", "leaf", "leaves"}
 
 
 def split_named(folder: str) -> str | None:
@@ -22,7 +23,12 @@ class Spellings:
     def __init__(self, known: Iterable[str] = ()) -> None:
         self._first = {plain_name(label): label for label in (HEALTHY, NOT_TEA, *known)}
 
+    def knows(self, name: str) -> bool:
+        return plain_name(name) in self._first
+
     def of(self, name: str) -> str:
+        if not self.knows(name) and set(plain_name(name).split()) - FILLERS == {HEALTHY}:
+            return HEALTHY  # or `Healthy leaves` would be learnt as a disease
         return self._first.setdefault(plain_name(name), unicodedata.normalize("NFC", name).strip())
 
 

@@ -7,7 +7,7 @@ import threading
 import time
 from contextlib import closing
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from edge.capture.frames import Frame, Frames, Moment
 from edge.capture.live import SILENCE_S, LiveSource
@@ -42,7 +42,7 @@ class Robot:
         self._pace, self._frames, self._last_jpeg = Pace(max_fps), 0, b""
         self._newest: SentFrame | None = None
         self._changed, self._done = threading.Condition(), threading.Event()
-        self._complained = False
+        self._complaints: set[str] = set()
         self._thread = threading.Thread(target=self._listen, name="robot", daemon=True)
         self._thread.start()
 
@@ -59,30 +59,50 @@ class Robot:
     def _listen(self) -> None:
         with closing(self._subscription.messages(self._done)) as messages:
             for parts in messages:
-                try:
-                    self._obey(parts)
-                except (ValueError, TypeError, LookupError, RecursionError) as error:
-                    if not self._complained:
-                        log.warning("passed over a message from the robot (%s); see docs/cameras.md", error)
-                    self._complained = True
+                self._obey(parts)
 
     def _obey(self, parts: list[bytes]) -> None:
-        notes = [json.loads(part) for part in parts if part.lstrip()[:1] == b"{"]
-        has_frame = parts[-1].startswith(JPEG_START)
+        """A mistake in one field costs neither the others nor the frame."""
+        notes, has_frame = [part for part in parts if part.lstrip()[:1] == b"{"], parts[-1].startswith(JPEG_START)
         if not notes and not has_frame:
-            raise ValueError("it has neither a JSON object nor a JPEG")
-        for note in notes:
-            if "paused" in note:
-                if not isinstance(note["paused"], bool):
-                    raise TypeError("paused must be true or false")
-                self.paused = note["paused"]
-            if "row" in note:
-                self.row = None if note["row"] in (None, "") else _text(note["row"])
-            if "position" in note:
-                told = dict(note["position"] or {})
-                self.latest.set(Position.checked(*map(told.get, ("lat", "lon", "accuracy_m", "heading", "speed_m_s"))))
+            self._complain("a message that has neither a JSON object nor a JPEG")
+        for part in notes:
+            try:
+                note = json.loads(part)
+            except (ValueError, RecursionError):
+                self._complain("a part that is not valid JSON")
+            else:
+                self._take_note(note)
         if has_frame:
             self._offer(parts[-1])
+
+    def _take_note(self, note: dict[str, Any]) -> None:
+        if isinstance(paused := note.get("paused", self.paused), bool):
+            self.paused = paused
+        else:
+            self._complain("a `paused` that is neither true nor false")
+        if "row" in note:
+            self.row = None if note["row"] in (None, "") else _text(note["row"])
+        if "position" in note:
+            self.latest.set(self._position(note["position"]))
+        elif "lat" in note:
+            self._complain("a `lat` outside `position`")
+
+    def _position(self, told: Any) -> Position | None:
+        if not told:
+            return None
+        if not isinstance(told, dict) or not {"lat", "lon"} <= told.keys():
+            self._complain("a `position` that is not an object with `lat` and `lon`")
+            return None
+        position = Position.checked(*map(told.get, ("lat", "lon", "accuracy_m", "heading", "speed_m_s")))
+        if not position and told["lat"] and told["lon"]:  # nulls and zeros only say that there is no fix
+            self._complain("a `position` that is no place on Earth")
+        return position
+
+    def _complain(self, mistake: str) -> None:
+        if mistake not in self._complaints:
+            self._complaints.add(mistake)
+            log.warning("the robot sends %s, which is passed over; see docs/cameras.md", mistake)
 
     def _offer(self, jpeg: bytes) -> None:
         self.heard_at_s = now = time.monotonic()

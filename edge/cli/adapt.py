@@ -41,9 +41,9 @@ def adapt(data: DataArgument, out: OutOption, model: ModelOption = None, seed: S
 
 
 def _show_comparison(comparison: "Comparison") -> None:
-    show("held out   right before  after   wrong before  after   class")
+    show(f"{'held out':>8}{'right':>16}{'wrong':>16}   class")
     for label in (*sorted(set(comparison.truth.tolist())), None):
         before, after = comparison.tallies(label)
-        figures = f"{before.photos:8} {before.right:14} {after.right:6} {before.wrong:14} {after.wrong:6}"
+        figures = f"{before.photos:8}{f'{before.right} -> {after.right}':>16}{f'{before.wrong} -> {after.wrong}':>16}"
         show(f"{figures}   {label or 'all; the rest are unknown'}")
     show(f"{comparison.kept:.1%} of the old answers stay, by the bundle's feature statistics")

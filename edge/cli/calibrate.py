@@ -1,22 +1,18 @@
 """`edge calibrate`."""
 
+import logging
 from typing import Annotated
 
 import typer
 
 from edge.cli.calibrate_camera import camera
-from edge.cli.options import DataArgument, ModelOption, OutOption
+from edge.cli.options import DataArgument, ModelOption, OutOption, share_option
 from edge.cli.terminal import show
 from engine.errors import DataError, TeascoutError
 
+log = logging.getLogger(__name__)
 calibrate = typer.Typer(name="calibrate", help="Fit things after training.")
 calibrate.command()(camera)
-
-
-def _rate(rate: float | None) -> float | None:
-    if rate is not None and not 0 < rate <= 0.5:
-        raise typer.BadParameter("give a share above 0 and up to 0.5, such as 0.02 for 2 in 100")
-    return rate
 
 
 @calibrate.command()
@@ -26,11 +22,11 @@ def confidence(
     model: ModelOption = None,
     false_alarms: Annotated[
         float | None,
-        typer.Option(metavar="SHARE", callback=_rate, help="Of healthy frames, to be flagged. Left out: at most 0.05."),
+        share_option(0.5, "Of healthy frames, to be flagged. Left out: at most 0.05."),
     ] = None,
     unfamiliar: Annotated[
         float | None,
-        typer.Option(metavar="SHARE", callback=_rate, help="Of known sick photos, to go unnamed. Left out: 0.005."),
+        share_option(0.5, "Of known sick photos, to go unnamed. Left out: 0.005."),
     ] = None,
 ) -> None:
     """Set the alarm for a rate of false alarms, from healthy photos. With photos of every class, also fit the
@@ -53,8 +49,13 @@ def confidence(
     if healthy < MIN_HEALTHY_PHOTOS and (false_alarms or not is_whole):
         raise DataError(
             f"the alarm needs {MIN_HEALTHY_PHOTOS} or more held-out photos in a folder called healthy that the "
-            f"network was not trained on, and there are {healthy}; add some"
+            f"bundle was not trained or adapted on, and there are {healthy}; add some"
         )
+    if false_alarms and false_alarms * healthy < 0.5:
+        log.warning(
+            "%d healthy photos cannot show a rate of %g, so the alarm may be too high to see damage; bring %d, or "
+            "try the result on sick photos", healthy, false_alarms, 1 / false_alarms,
+        )  # fmt: skip
     with CpuRunner(bundle.network) as runner:
         if is_whole:
             bundle = calibrated(bundle, runner, dataset, false_alarms, unfamiliar)

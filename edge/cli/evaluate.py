@@ -11,7 +11,6 @@ from edge.cli.options import (
     BundleArgument,
     DataArgument,
     PrecisionOption,
-    load_bundle,
     writable,
 )
 from edge.cli.terminal import show
@@ -44,7 +43,7 @@ def evaluate(
     out = out or Path(f"{bundle.stem}.report.html")
     named = out if out.suffix.lower() in (".html", ".json") else out / "report.html"
     page, figures = writable(named.with_suffix(".html")), named.with_suffix(".json")
-    with Diagnoser(load_bundle(bundle), backend, precision) as diagnoser:
+    with Diagnoser(bundle, backend, precision) as diagnoser:
         photos = select_photos(diagnoser.bundle, data, split and split.lower())
         report, pictures = evaluate_bundle(diagnoser, photos, HARDSHIPS if robustness else {})
     for path, text in ((figures, json.dumps(report, indent=1)), (page, render_page(report, pictures))):

@@ -13,6 +13,7 @@ from edge.cli.build import build
 from edge.cli.calibrate import calibrate
 from edge.cli.dashboard import dashboard, export
 from edge.cli.demo import demo
+from edge.cli.describe import describe
 from edge.cli.diagnose import diagnose
 from edge.cli.doctor import doctor
 from edge.cli.evaluate import evaluate
@@ -37,11 +38,11 @@ LIBRARY_DEFAULTS = {
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (run, watch, diagnose, demo, dashboard, export, doctor, train, prune, evaluate, models, build, profile):
+FOR_THE_NODE = (run, watch, diagnose, demo, doctor, build, profile)
+FOR_THE_OFFICE = (dashboard, export, backup, password, send)
+FOR_MODELS = (describe, adapt, train, prune, evaluate, models)
+for command in (*FOR_THE_NODE, *FOR_THE_OFFICE, *FOR_MODELS):
     app.command()(command)
-for office_command in (backup, password, send):
-    app.command()(office_command)
-app.command()(adapt)
 app.add_typer(calibrate)
 app.add_typer(pair)
 

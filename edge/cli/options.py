@@ -2,15 +2,16 @@
 
 import os
 import tempfile
+import zipfile
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from engine.precisions import Backend, Precision
 
 if TYPE_CHECKING:
-    from engine.bundle import Bundle
     from engine.tiling import Tiles
 
 CAMERA_HELP = "A camera index, a device path, an rtsp:// or http:// URL, a video file, a photo or a folder."
@@ -23,6 +24,23 @@ def writable(path: Path) -> Path:
             return path
     except OSError as error:
         raise typer.BadParameter(f"cannot write {path} ({error.strerror})") from error
+
+
+def _for_a_bundle(path: Path) -> Path:
+    is_taken = path.is_file() and path.stat().st_size and path.suffix != ".bundle"
+    if is_taken and not (zipfile.is_zipfile(path) and zipfile.Path(path, "network.onnx").exists()):
+        raise typer.BadParameter(f"{path} is there already, and is no bundle; choose another name")
+    return writable(path)
+
+
+def share_option(most: float, text: str) -> Any:
+    def parse(typed: str) -> float:
+        with suppress(ValueError):
+            if 0 < (share := float(str(typed).removesuffix("%")) / (100 if str(typed).endswith("%") else 1)) <= most:
+                return share
+        raise typer.BadParameter(f"give a share above 0 and up to {most:g}, such as 0.43 or 43%")
+
+    return typer.Option(metavar="SHARE", parser=parse, help=text)
 
 
 ModelOption = Annotated[Path | None, typer.Option(metavar="BUNDLE", help="The model to use; the starter if left out.")]
@@ -43,7 +61,7 @@ DataArgument = Annotated[
 ]
 BundleArgument = Annotated[Path, typer.Argument(metavar="BUNDLE", help="A bundle, or `starter`.")]
 OutOption = Annotated[
-    Path, typer.Option(metavar="BUNDLE", dir_okay=False, callback=writable, help="The file to write.")
+    Path, typer.Option(metavar="BUNDLE", dir_okay=False, callback=_for_a_bundle, help="The file to write.")
 ]
 
 
@@ -54,9 +72,3 @@ def tiles_from(text: str) -> "Tiles":
         return parse_tiles(text)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--tiles") from error
-
-
-def load_bundle(path: Path) -> "Bundle":
-    from engine.bundle import Bundle
-
-    return Bundle.load(None if str(path) == "starter" and not path.is_file() else path)

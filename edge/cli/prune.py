@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from edge.cli.options import BundleArgument, DataArgument, OutOption, load_bundle
+from edge.cli.options import BundleArgument, DataArgument, OutOption, share_option
 from edge.cli.terminal import show
 from edge.cli.train import (
     BatchSizeOption,
@@ -19,19 +19,13 @@ from edge.cli.train import (
 )
 
 
-def _share(share: float) -> float:
-    if not 0 < share <= 1:
-        raise typer.BadParameter("give a share above 0 and up to 1, such as 0.43 for 43%")
-    return share
-
-
 def prune(
     bundle: BundleArgument,
     data: DataArgument,
     out: OutOption,
-    keep: Annotated[float, typer.Option(metavar="SHARE", callback=_share, help="Of the FLOPs, at most.")] = 0.43,
+    keep: Annotated[float, share_option(1, "Of the FLOPs, at most.")] = 0.43,
     method: Annotated[str, typer.Option(metavar="amc|taylor|slimming|uniform|random")] = "amc",
-    keep_parameters: Annotated[float, typer.Option(metavar="SHARE", callback=_share, help="A second limit.")] = 1,
+    keep_parameters: Annotated[float, share_option(1, "A second limit.")] = 1,
     latency_table: Annotated[
         Path | None, typer.Option(help="From `edge profile` on the board. --keep is then a share of the latency.")
     ] = None,
@@ -47,12 +41,13 @@ def prune(
     if teacher and not distil:
         raise typer.BadParameter("it cannot be used with --no-distil", param_hint="--teacher")
     require_train_extra()
+    from engine.bundle import Bundle
     from engine.profiling.latency import LatencyTable
     from train.pruning.pipeline import Cut, budget_for, prune_bundle
     from train.recipe import preset_for
 
-    whole = load_bundle(bundle)
-    taught_by = load_bundle(teacher) if teacher else whole if distil else None
+    whole = Bundle.load(bundle)
+    taught_by = Bundle.load(teacher) if teacher else whole if distil else None
     table = LatencyTable.load(latency_table) if latency_table else None
     cut = Cut(method.lower(), keep, keep_parameters, table, episodes)
     recipe = preset_for(whole).changed(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, seed=seed)

@@ -10,7 +10,7 @@ from edge.cli.node_options import CameraNameOption, CameraOption, ConfigOption, 
 from edge.cli.options import ModelOption, PrecisionOption
 from edge.cli.signals import stop_on_signal
 from edge.cli.startup import lean_start
-from edge.cli.terminal import show, tally
+from edge.cli.terminal import counted, show, tally
 from edge.link.endpoints import DEFAULT_DASHBOARD, DEFAULT_ENDPOINT
 from engine.errors import TeascoutError
 from engine.precisions import Backend
@@ -79,7 +79,8 @@ def run(
         node = Node(parts, stop)
         node.run(settings.wait_subscribers, settings.drain_s)
     if node.statuses:
-        show(f"{tally(node.statuses, node.errors)}; {node.findings} findings in {node.views} views")
+        found = f"{counted(node.findings, 'finding')} in {counted(node.views, 'view')}"
+        show(f"{tally(node.statuses, node.errors)}; {found}")
     if node.undelivered and parts.courier:
         raise TeascoutError(
             f"{node.undelivered} records have not reached {parts.courier.address} ({parts.courier.trouble}); "

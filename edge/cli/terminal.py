@@ -41,6 +41,7 @@ def message_line(topic: str, message: dict[str, Any]) -> str:
             return diagnosis_line(message)
         if topic == "finding":
             where = "at {lat}, {lon}".format_map(message["position"]) if message["position"] else "with no position"
+            where += f", row {message['row']}" if message.get("row") else ""
             name = message["label"] or "unknown damage"
             return f"* finding: {name} {message['confidence']:.2f} in frame {message['frame']}, {where}"
         if topic == "coverage":
@@ -54,6 +55,10 @@ def message_line(topic: str, message: dict[str, Any]) -> str:
     except (LookupError, TypeError, ValueError):
         pass  # another version's message is shown as it came
     return f"{topic} {message}"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'s' * (count != 1)}"
 
 
 def tally(statuses: Counter[str], errors: int) -> str:

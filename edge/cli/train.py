@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edge.cli.options import DataArgument, OutOption, load_bundle
+from edge.cli.options import DataArgument, OutOption
 from edge.cli.terminal import show
 from engine.errors import TeascoutError
 
@@ -45,7 +45,7 @@ def train(
         str | None,
         typer.Option(
             metavar="LIST",
-            help="none, or some of scale,rotate,light,colour,blur,noise,transplant,camera,scenes,lesions.",
+            help="none, or some of scale,rotate,light,colour,blur,noise,transplant,camera,scenes,lesions,healing.",
         ),
     ] = None,
     visushrink: Annotated[
@@ -57,6 +57,7 @@ def train(
 ) -> None:
     """Fit a network to labelled photos. Settings left out are the preset's. After a kill, the same command resumes."""
     require_train_extra()
+    from engine.bundle import Bundle
     from train import recipe as recipes
     from train.networks import build_network
     from train.pipeline import train_bundle
@@ -73,7 +74,7 @@ def train(
         pretrained=pretrained,
     )
     build_network(recipe.arch, 2)  # so that a misspelt name is found before the photos are read
-    taught_by = load_bundle(teacher) if teacher else None
+    taught_by = Bundle.load(teacher) if teacher else None
     dataset = read_for_fitting(data, out, taught_by)
     finish(train_bundle(dataset, out, recipe, taught_by), dataset, out)
 
@@ -101,5 +102,7 @@ def finish(bundle: "Bundle", dataset: "Dataset", out: Path) -> None:
         f"wrote {out}: model {bundle.id}, epoch {epoch} of {len(history)}, validation accuracy "
         f"{history[epoch - 1]['val_accuracy']:.3f}, macro-F1 {history[epoch - 1]['val_macro_f1']:.3f}"
     )
+    if few := bundle.calibration.unchecked_labels:
+        show(f"too few photos to check, so answered as unknown, and not in that macro-F1: {', '.join(few)}")
     if dataset.left_out:
         raise TeascoutError(f"the bundle was trained without {dataset.left_out} unreadable photos, named above")

@@ -10,7 +10,8 @@ from engine.datasets.leaf_boxes import read_leaf_boxes
 from engine.datasets.samples import Sample
 from engine.errors import DataError
 from engine.folders import PICTURE_SUFFIXES, find_pictures, visible_entries
-from engine.spelling import SPLIT_NAMES, Spellings, split_named
+from engine.spelling import SPLIT_NAMES, Spellings, plain_name, split_named
+from engine.verdicts import HEALTHY, is_damage
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,9 @@ def _subfolders(folder: Path) -> list[Path]:
 
 def _photos(split: Path, spellings: Spellings) -> Iterator[tuple[Path, str]]:
     folders = _subfolders(split)
+    if not folders and plain_name(split.name) == HEALTHY:  # as for setting the alarm
+        yield from ((path, HEALTHY) for path in _pictures(split))
+        return
     if not folders:
         raise DataError(
             f"{split}: no class folders; sort the photos into a folder for each class, such as healthy/, "
@@ -56,12 +60,27 @@ def _photos(split: Path, spellings: Spellings) -> Iterator[tuple[Path, str]]:
     if loose := sum(Path(entry).suffix.lower() in PICTURE_SUFFIXES for entry in visible_entries(split)):
         log.warning("%s: %d pictures are left out, because they are in no class folder", split, loose)
     for folder in folders:
-        if inner := [part.name for part in _subfolders(folder) if split_named(part.name)]:
-            raise DataError(f"{folder}: holds {inner[0]}, so it is a data set and not a class; name each set itself")
-        found = None
-        for found in find_pictures(folder):
-            if isinstance(found, DataError):
-                raise found
-            yield found, spellings.of(folder.name)
-        if found is None:
-            log.warning("%s has no pictures", folder)
+        _check_is_a_class(folder, is_lone_stranger=len(folders) == 1 and not spellings.knows(folder.name))
+        yield from ((path, spellings.of(folder.name)) for path in _pictures(folder))
+
+
+def _check_is_a_class(folder: Path, is_lone_stranger: bool) -> None:
+    inner = [part.name for part in _subfolders(folder)]
+    is_disease = is_damage(Spellings().of(folder.name))
+    if telling := [name for name in inner if split_named(name) or (is_disease and Spellings().of(name) == HEALTHY)]:
+        raise DataError(f"{folder}: holds {telling[0]}, so it is a data set and not a class; name each set itself")
+    if is_lone_stranger and is_disease and len(inner) == len(visible_entries(folder)) > 1:
+        raise DataError(
+            f"{folder}: is it one class, or are {inner[0]} and {inner[1]} the classes? Name this folder itself if they "
+            "are, and otherwise move the photos up into it"
+        )
+
+
+def _pictures(folder: Path) -> Iterator[Path]:
+    found = None
+    for found in find_pictures(folder):
+        if isinstance(found, DataError):
+            raise found
+        yield found
+    if found is None:
+        log.warning("%s has no pictures", folder)

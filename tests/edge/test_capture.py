@@ -122,6 +122,26 @@ def test_a_robots_bad_messages_are_passed_over(canopy, tmp_path):
             assert (next(frames)().picture.width, robot.paused) == (640, False)
 
 
+def test_a_robots_mistake_in_a_field_is_named_once_and_keeps_the_frame(canopy, tmp_path, caplog):
+    notes = [b'{"position": {"lat": 6.9, "lng": 80.7}, "paused": 0, "row": 7}', b'{"position": [6.9, 80.7]}']
+    notes += [
+        b'{"position": {"lat": 120, "lon": 7}}',
+        b'{"lat": 6.9, "lon": 80.7}',
+        b'{"position": {"lat": 0, "lon": 0}}',
+    ]
+    with zmq.Context() as context, context.socket(zmq.XPUB) as socket:
+        socket.linger = 0
+        socket.bind(endpoint := free_endpoint())
+        with closing(Robot(endpoint, Keys(tmp_path))) as robot:
+            socket.recv()
+            for shift, note in enumerate(notes):
+                socket.send_multipart([note, cv2.imencode(".jpg", canopy[shift:])[1].tobytes()])
+                moment = wait_until(robot.take).moment
+                assert (moment.row, moment.position) == ("7", None)
+    for words, record in zip(("`paused`", "`lat` and `lon`", "on Earth", "outside"), caplog.records, strict=True):
+        assert words in record.message
+
+
 def test_a_usb_camera_is_asked_for_mjpg_before_its_size(monkeypatch, tmp_path):
     calls = []
 

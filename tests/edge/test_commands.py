@@ -74,3 +74,22 @@ def test_an_unknown_command_gets_one_line():
 
 def test_an_unwritable_output_is_refused_before_the_work(photos):
     assert_one_line_error(edge("calibrate", "int8", photos, "--out", photos / "IMG_0.jpg" / "x"), "cannot write")
+
+
+def test_describe_lists_the_classes(starter):
+    (facts,) = json_lines(edge("describe", "starter", "--json").stdout)
+    assert (facts["model"], {*facts["classes"], *facts["answered_as_unknown"]}) == (starter.id, set(starter.labels))
+    assert "mosquito_bug" in edge("describe").stdout
+
+
+def test_a_bundle_is_never_written_over_another_kind_of_file(photos):
+    before = (photos / "IMG_0.jpg").read_bytes()
+    assert_one_line_error(edge("adapt", photos, "--out", photos / "IMG_0.jpg"), "no bundle")
+    assert (photos / "IMG_0.jpg").read_bytes() == before
+
+
+def test_a_share_may_be_a_percentage(tmp_path):
+    command = "calibrate", "confidence", tmp_path / "gone", "--out", tmp_path / "x", "--false-alarms"
+    assert_one_line_error(edge(*command, "2%"), "no such folder")
+    for bad in ("60%", "2", "few", "nan"):
+        assert_one_line_error(edge(*command, bad), "up to 0.5")

@@ -6,17 +6,19 @@ from datetime import date
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Query, Request
+from fastapi.concurrency import run_in_threadpool
 
 from edge.dashboard.background import Background
 from edge.dashboard.estate import Day, Number
 from edge.dashboard.figures.ranking import period_ending
-from edge.dashboard.figures.scope import Kind, Scope
+from edge.dashboard.figures.scope import Kind, Scope, labels_seen
 from edge.dashboard.login import Login
 from edge.dashboard.receiver import Receiver
 from edge.dashboard.store import Store
 from edge.dashboard.uploads import Uploads
+from engine.spelling import Spellings
 
-Label = Annotated[str, Query(max_length=255, description="A disease, or `unknown`. Empty for all damage.")]
+TypedLabel = Annotated[str, Query(max_length=255, description="A disease, or `unknown`. Empty for all damage.")]
 
 
 @dataclass(frozen=True)
@@ -41,14 +43,28 @@ TheBoard = Annotated[Board, Depends(_board)]
 TheStore = Annotated[Store, Depends(_store)]
 
 
-async def _period(store: TheStore, until: Day | None = None, label: Label = "", kind: Kind = "patrol") -> Scope:
+async def _label(store: TheStore, label: TypedLabel = "") -> str:
+    """As it is stored, or `Leaf rust` would find no damage where there is leaf_rust."""
+
+    def stored() -> str:
+        with store.reading() as connection:
+            seen = labels_seen(connection)
+        return label if label in seen else Spellings(seen).of(label)
+
+    return await run_in_threadpool(stored) if label else label
+
+
+Label = Annotated[str, Depends(_label)]
+
+
+async def _period(store: TheStore, label: Label, until: Day | None = None, kind: Kind = "patrol") -> Scope:
     return period_ending(store.filing, until, kind, label)
 
 
 async def _selection(
+    label: Label,
     since: Day | None = None,
     until: Day | None = None,
-    label: Label = "",
     kind: Kind | None = None,
     node: str | None = None,
     block: Number | None = None,

@@ -12,7 +12,7 @@ from edge.dashboard.estate import Estate, Form, Number, RequestError
 from edge.dashboard.login import LONGEST, SESSION_S
 from edge.dashboard.outlines import MAX_FILE_BYTES, read_outlines
 from edge.dashboard.pictures import picture_bytes
-from edge.dashboard.web.board import Label, Span, TheBoard, TheStore, file_of
+from edge.dashboard.web.board import Span, TheBoard, TheStore, TypedLabel, file_of
 from edge.dashboard.web.guard import COOKIE
 
 router = APIRouter()
@@ -111,7 +111,7 @@ def set_threshold(store: TheStore, threshold: alerts.Threshold) -> None:
 
 
 @router.delete("/thresholds", status_code=204)
-def remove_threshold(store: TheStore, label: Label = "") -> None:
+def remove_threshold(store: TheStore, label: TypedLabel = "") -> None:
     alerts.remove_threshold(store, label)
 
 

@@ -70,8 +70,8 @@ def ground(
 @router.get("/trend")
 def trend(
     store: TheStore,
+    label: Label,
     block: Number | None = None,
-    label: Label = "",
     kind: Kind = "patrol",
     until: Day | None = None,
     weeks: Annotated[int, Query(ge=1, le=156)] = 26,
@@ -117,8 +117,8 @@ def overlay(store: TheStore, id: str) -> Response:
 @router.get("/reviews")
 def queue(
     store: TheStore,
+    label: Label,
     pile: review.Pile = "findings",
-    label: Label = "",
     block: Number | None = None,
     limit: Annotated[int, Query(ge=1, le=review.MOST_AT_ONCE)] = 25,
 ) -> review.Queue:

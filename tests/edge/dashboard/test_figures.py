@@ -209,7 +209,8 @@ def test_the_map_filters_and_gives_squares_where_findings_are_many(office, monke
         return sorted(one["answer"] for one in office.get("map", **query)["findings"])
 
     assert answers() == ["leaf_rust", "unknown", "unknown"]
-    assert answers(label="leaf_rust", since=days_ago(40)[:10]) == ["leaf_rust"] * 2
+    for spelling in ("leaf_rust", "Leaf rust"):
+        assert answers(label=spelling, since=days_ago(40)[:10]) == ["leaf_rust"] * 2
     assert answers(node="rover-2") == answers(view="94.2021,26.7,94.3,26.8") == ["unknown"]
     assert office.get("map", node="rover-2")["track"] == [pytest.approx(list(in_block(1).values()))]
     monkeypatch.setattr("edge.dashboard.figures.ground.MOST_SINGLY", 2)

@@ -177,3 +177,29 @@ def test_a_box_is_cropped_and_padded_with_black(tmp_path, canopy):
     np.testing.assert_equal(pixels[20:140], canopy[60:180, 240:400])
     assert not pixels[:20].any()
     assert not pixels[140:].any()
+
+
+def labels_in(root, *files, named=""):
+    for file in files:
+        (root / file).parent.mkdir(parents=True, exist_ok=True)
+        (root / file).touch()
+    return {sample.label for sample in list_sources([root / named], ["rust"])[0]}
+
+
+@pytest.mark.parametrize("name", ["Healthy leaves", "Tea___healthy", "healthy-tea-leaf"])
+def test_healthy_leaves_are_not_taken_for_a_disease(tmp_path, name):
+    assert labels_in(tmp_path, f"{name}/1.jpg", "unhealthy leaves/1.jpg") == {"healthy", "unhealthy leaves"}
+
+
+def test_a_folder_of_healthy_photos_can_be_named_itself(tmp_path):
+    assert labels_in(tmp_path, "Healthy/1.jpg", named="Healthy") == {"healthy"}
+
+
+@pytest.mark.parametrize("inner", ["Healthy", "mite"])
+def test_the_folder_above_a_set_is_not_read_as_one_class(tmp_path, inner):
+    with pytest.raises(DataError, match=inner):
+        labels_in(tmp_path, f"photos/{inner}/1.jpg", "photos/blight/1.jpg")
+
+
+def test_a_known_class_may_be_alone_and_sorted_by_day(tmp_path):
+    assert labels_in(tmp_path, "Rust/monday/1.jpg", "Rust/friday/1.jpg") == {"rust"}
