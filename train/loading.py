@@ -20,7 +20,7 @@ from train.scenes.stage import Scene, stage_for
 from train.transplant import transplant
 
 TRANSPLANT_SHARE = 0.7  # of the photos that have leaf boxes
-CLEAR_SHARE = 0.3  # of the scenes; faint damage has to be seen clearly now and then
+CLEAR_SHARE = 0.4  # of the scenes; faint damage has to be seen clearly now and then
 REGION_CELLS = 28
 
 

@@ -32,6 +32,7 @@ FADED = 0.5  # of the scenes of a sick photo that has a healed twin
 MAX_HEALED = 2000  # they are held in memory, as JPEGs
 PASTED_PLUCKED, PASTED_GROWING, TRANSPLANTED, LESIONED, JOINED, EMPTY = 0.45, 0.28, 0.35, 0.33, 0.12, 0.25
 ZOOMS, ZOOM_CHANCES = ((0.4, 0.95), (0.95, 1.1), (1.1, 2), (2, 3)), (0.1, 0.4, 0.41, 0.09)
+CLOSE_UP = 0.2  # of the framings of a plucked leaf with a large lesion, which alone looks like bark or a road
 LEAST_SICK_ZOOM = 0.75
 # How much of a sick leaf has to be in view. A plucked one may have a single spot.
 SHOWN_GROWING, SHOWN_PLUCKED, HIDDEN = 0.4, 0.8, 0.02
@@ -137,16 +138,23 @@ class Stage:
             boxes, outlines = self.samples[host].leaves, []
             pixels = transplant(pixels, sample.leaves, self._pixels(host), boxes, rng)
         mask = _mask_of(boxes, outlines if not (boxes and is_damage(sample.label)) else [])
-        framing, label = self._frame(index, mask, max(len(boxes), 1), rng)
+        framing, label = self._frame(index, pixels, mask, max(len(boxes), 1), rng)
         view = self._warped(pixels, framing)
         if not self._is_plucked(index) and rng.random() < (0.2 if is_damage(label) else 0.35):
             view = retone(view, None, rng)
         leaves = self._warped(mask, framing)
         return Scene(view, label, leaves if mask.any() or not is_damage(label) else np.ones_like(leaves))
 
-    def _frame(self, index: int, mask: np.ndarray, count: int, rng: Generator) -> tuple[np.ndarray, str]:
+    def _frame(
+        self, index: int, pixels: np.ndarray, mask: np.ndarray, count: int, rng: Generator
+    ) -> tuple[np.ndarray, str]:
         label, is_plucked = self.samples[index].label, self._is_plucked(index)
         places = np.argwhere(mask)[:, ::-1] / MASK_PX
+        if is_plucked and is_damage(label) and rng.random() < CLOSE_UP:
+            _, green, red = cv2.split(resize(pixels, MASK_PX, MASK_PX))
+            dead = np.argwhere(cv2.erode(mask * (red > green), np.ones((9, 9))))[:, ::-1] / MASK_PX
+            if len(dead):
+                return _framing(log_uniform(2.5, 6, rng), dead[rng.integers(len(dead))], rng), label
         for _ in range(FRAMING_TRIES):
             least, most = ZOOMS[rng.choice(len(ZOOMS), p=ZOOM_CHANCES)]
             zoom = log_uniform(least, most, rng)
