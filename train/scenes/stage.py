@@ -150,11 +150,11 @@ class Stage:
     ) -> tuple[np.ndarray, str]:
         label, is_plucked = self.samples[index].label, self._is_plucked(index)
         places = np.argwhere(mask)[:, ::-1] / MASK_PX
-        if is_plucked and is_damage(label) and rng.random() < CLOSE_UP:
+        if is_plucked and is_damage(label) and min(pixels.shape[:2]) > 1.5 * self.side and rng.random() < CLOSE_UP:
             _, green, red = cv2.split(resize(pixels, MASK_PX, MASK_PX))
-            dead = np.argwhere(cv2.erode(mask * (red > green), np.ones((9, 9))))[:, ::-1] / MASK_PX
+            dead = np.argwhere(cv2.erode(mask * (red > 1.15 * green), np.ones((9, 9))))[:, ::-1] / MASK_PX
             if len(dead):
-                return _framing(log_uniform(2.5, 6, rng), dead[rng.integers(len(dead))], rng), label
+                return _framing(log_uniform(2, 5, rng), dead[rng.integers(len(dead))], rng), label
         for _ in range(FRAMING_TRIES):
             least, most = ZOOMS[rng.choice(len(ZOOMS), p=ZOOM_CHANCES)]
             zoom = log_uniform(least, most, rng)
