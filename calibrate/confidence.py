@@ -52,7 +52,9 @@ def calibrated(
     distances = own_distances(trial, features[sick_val, 0], targets[sick_val])
     reaches = fit_reaches(distances, targets[sick_val], atlas.classes, BEYOND_REACH)
     temperature, max_doubt = fit_temperature(logits, targets[is_val]), None
-    if (tested := np.isfinite(distances)).any():
+    before = probabilities(logits[is_sick[is_val]], temperature)
+    # A photo that is not flagged has no name to lose, and its doubt would only loosen the limit.
+    if (tested := np.isfinite(distances) & (before[:, damage_mask(labels)].sum(1) > 0.5)).any():
         remoteness = distances / np.array(reaches)[atlas.classes.searchsorted(targets[sick_val])]
         diseases = logits[is_sick[is_val]][:, damage_mask(labels)] / temperature
         max_doubt = round(upper_limit(doubts(remoteness, diseases)[tested], unfamiliar or USUAL_UNFAMILIAR), 3)
@@ -63,7 +65,6 @@ def calibrated(
         unfamiliar=unfamiliar,
         reaches=tuple(reaches),
     )
-    before = probabilities(logits[is_sick[is_val]], calibration.temperature)
     lessons = fit_naming(trial, features[is_sick], targets[is_sick], is_val[is_sick], before)
     fitted = replace(bundle, features=atlas.pack(), calibration=calibration, lessons=pack_lessons(lessons))
     return with_alarm(fitted, runner, dataset.val, false_alarms)
