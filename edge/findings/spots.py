@@ -21,7 +21,7 @@ SAME_SPOT = 0.6  # nearer peaks are one spot
 # shorter side, up to a limit. Peaks on one shoot are one spot too, unless the heat falls away between them.
 MAX_SHOOT, SAME_SHOOT_SHARE, VALLEY_SHARE = 1.8, 0.67, 0.05
 # False alarms add up over the tiles on a shoot, so the belief that a spot needs grows with them.
-MIN_BELIEF, BELIEF_A_TILE = 0.4, 0.3
+MIN_BELIEF, BELIEF_A_TILE = 0.4, 0.1
 RIPE_TRAVEL = 1.2  # by then several tiles have seen the spot, each from another side
 RIPE_STILL_S = 1.0
 MIN_LOOKS, MIN_LOOKS_IN_PASSING = 3, 2

@@ -28,7 +28,7 @@ ANY_DOUBT = 1e9
 TRUSTS = (0, 0.25, 0.5, 0.75, 1)
 RECALLED_VIEWS, SAME_ESTATE_SHARE = 1500, 0.5
 # The gate is fitted to 1 for the estate and 0 for all that the bundle knew. Photos of other leaves score lower.
-GATE_MIDDLE, GATE_SHARPNESS = 0.22, 20
+GATE_MIDDLE, GATE_SHARPNESS = 0.28, 20
 
 log = logging.getLogger(__name__)
 
@@ -129,9 +129,9 @@ class _Adaptation:
             truth=np.array(labels)[self.targets[checked[fair]]],
             before=self.judge.answers(self._outputs(checked[fair])),
             after=after[fair],
-            kept=self._kept(last.lesson),
+            kept=self._kept(bundle := bundle_of(last)),
         )
-        return Adapted(bundle_of(last), comparison)
+        return Adapted(bundle, comparison)
 
     def _trial(self, photos: np.ndarray, held_out: np.ndarray) -> _Trial:
         """The atlas gains centres for these photos. Its spread stays, and so do all the old distances."""
@@ -179,11 +179,13 @@ class _Adaptation:
         added = replace(trial.atlas, centres=trial.atlas.centres[own], classes=trial.atlas.classes[own])
         return own_distances(added, self.features[trial.held_out, 0], self.targets[trial.held_out])
 
-    def _kept(self, lesson: Lesson) -> float:
-        """The share of the old photos' stand-ins that the lesson leaves alone, or gives their own class."""
+    def _kept(self, adapted: Bundle) -> float:
+        """The share of the old photos' stand-ins that the new lesson leaves alone, or gives their own class."""
         features, classes = self.atlas.draw(RECALLED_VIEWS, self.rng, self.same_estate)
+        unread = np.zeros((len(features), 0))
+        lesson, shares = Judge(adapted).lessons_for(Outputs(unread, features, unread))[-1]
         named = lesson.classes[lesson.scores(features).argmax(1)]
-        return float(np.mean((lesson.gate_logits(features) < 0) | (named == classes)))
+        return float(np.mean((shares < 0.5) | (named == classes)))
 
     def _outputs(self, photos: np.ndarray) -> Outputs:
         return Outputs(self.logits[photos], self.features[photos, 0], np.zeros((len(photos), 0)))
