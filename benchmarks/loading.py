@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import median
 
 from engine.datasets import Dataset, list_sources
+from engine.heap import keep_freed_memory
 from train.fitting import Trainer
-from train.hardware import keep_freed_memory
 from train.loading import Batches
 from train.pipeline import starting_network
 from train.recipe import Recipe

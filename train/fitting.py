@@ -16,10 +16,11 @@ from calibrate.photos import batches, targets_of
 from calibrate.scores import macro_f1
 from engine.datasets import Dataset
 from engine.errors import TeascoutError
+from engine.heap import keep_freed_memory
 from engine.progress import track
 from engine.verdicts import damage_mask
 from train.checkpoint import Checkpoint
-from train.hardware import Hardware, keep_freed_memory
+from train.hardware import Hardware
 from train.loading import Batch, Batches
 from train.losses import damage_loss, distillation_loss, focal_loss, likeness_loss, status_loss
 from train.recipe import FOCAL_GAMMAS, Recipe

@@ -1,7 +1,5 @@
 """Making the most of the machine that trains."""
 
-import ctypes
-import platform
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from engine.cores import usable_cores
-
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 @dataclass(frozen=True)
@@ -51,11 +47,3 @@ class Hardware:
 
     def __str__(self) -> str:
         return f"{self.device.type} in {'bfloat16' if self.bfloat16 else 'float32'}"
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing activations back to the kernel at every step, only to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_MAX, 0)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)

@@ -25,6 +25,7 @@ FIRST_RETRY_S, LONGEST_RETRY_S = 0.5, 3.0  # from the start of one try to the st
 READER_START_S = 30.0  # Python and OpenCV loading from a cold SD card
 READER_DEFAULTS = {
     "OPENBLAS_NUM_THREADS": "1",
+    "MALLOC_ARENA_MAX": "1",
     # The first is OpenCV's own choice. The second spares a stream the 20 frames that FFmpeg would time as it opens.
     "OPENCV_FFMPEG_CAPTURE_OPTIONS": "rtsp_flags;prefer_tcp|fpsprobesize;0",
 }

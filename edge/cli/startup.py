@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from engine.heap import share_one_heap
+
 NUMBA_BLAS = "scipy.linalg.cython_blas"
 COMPILING_S = 3.0  # a start that takes this long has built kernels or an engine, and left much garbage
 
@@ -14,6 +16,7 @@ COMPILING_S = 3.0  # a start that takes this long has built kernels or an engine
 @contextmanager
 def lean_start() -> Iterator[None]:
     """Around the imports, and the opening of a model."""
+    share_one_heap()
     # Our own threads already fill the cores.
     for pool in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(pool, "1")
