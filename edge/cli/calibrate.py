@@ -49,7 +49,7 @@ def confidence(
     if healthy < MIN_HEALTHY_PHOTOS and (false_alarms or not is_whole):
         raise DataError(
             f"the alarm needs {MIN_HEALTHY_PHOTOS} or more held-out photos in a folder called healthy that the "
-            f"bundle was not trained or adapted on, and there are {healthy}; add some"
+            f"bundle was not trained on or adapted to, and there are {healthy}; add some"
         )
     if false_alarms and false_alarms * healthy < 0.5:
         log.warning(

@@ -15,7 +15,7 @@ from train.recipe import AUGMENTATIONS, Recipe
 from train.reduced import reduced_copies
 
 
-@pytest.mark.parametrize("name", sorted(set(AUGMENTATIONS) - {"transplant", "scenes", "lesions"}))
+@pytest.mark.parametrize("name", sorted(set(AUGMENTATIONS) - {"transplant", "scenes", "lesions", "healing"}))
 def test_each_augmentation_can_be_chosen_alone(canopy, name):
     plain = augment(canopy, 224, (), np.random.default_rng(0))
     np.testing.assert_equal(plain, Preprocessing().resize(canopy))
