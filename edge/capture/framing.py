@@ -1,7 +1,6 @@
 """Making a camera's frame fit to judge: upright, cut to the canopy, and in true colours."""
 
 import hashlib
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import cv2
 import numpy as np
 
 from edge.capture.frames import SourceError
-from edge.state import StateError
+from edge.state import StateError, read_versioned, versioned
 from engine.atomic import replacing
 from engine.pictures import Picture
 from engine.quality import USUAL_LIMITS, QualityLimits
@@ -37,14 +36,12 @@ class CameraCalibration:
 
     def save(self, path: Path) -> None:
         with replacing(path) as file:
-            file.write(json.dumps({"version": FORMAT_VERSION, **asdict(self)}, indent=1).encode())
+            file.write(versioned(asdict(self), FORMAT_VERSION))
 
     @classmethod
     def load(cls, path: Path) -> "CameraCalibration":
         try:
-            stored = json.loads(path.read_bytes())
-            if stored["version"] > FORMAT_VERSION:
-                raise StateError(f"{path} was written by a newer release; upgrade Teascout")
+            stored = read_versioned(path, FORMAT_VERSION)
             blue, green, red = map(float, stored["gains_bgr"])
             return cls((blue, green, red), QualityLimits(**stored["limits"]))
         except (FileNotFoundError, NotADirectoryError):

@@ -1,7 +1,6 @@
 """The pages' password, and who has given it."""
 
 import hashlib
-import json
 import math
 import os
 import secrets
@@ -15,7 +14,7 @@ from pathlib import Path
 import argon2
 
 from edge.dashboard.estate import RequestError
-from edge.state import StateError
+from edge.state import StateError, read_versioned, versioned
 from engine.atomic import replacing
 
 PASSWORD_FILE = "password.json"
@@ -42,7 +41,7 @@ def set_password(state: Path, password: str) -> None:
     state.mkdir(mode=0o700, parents=True, exist_ok=True)
     hashed = argon2.PasswordHasher().hash(_as_bytes(password))
     with replacing(state / PASSWORD_FILE, 0o600) as file:
-        file.write(json.dumps({"version": FORMAT_VERSION, "hash": hashed}).encode())
+        file.write(versioned({"hash": hashed}, FORMAT_VERSION))
         if os.geteuid() == 0:  # `sudo edge password` must not lock a service out
             os.fchown(file.fileno(), state.stat().st_uid, state.stat().st_gid)
 
@@ -89,9 +88,7 @@ class Login:
     def _stored_hash(self) -> str:
         fix = f"run: edge password --state {self._path.parent}"
         try:
-            stored = json.loads(self._path.read_bytes())
-            if stored["version"] > FORMAT_VERSION:
-                raise StateError(f"{self._path} was written by a newer release; upgrade Teascout")
+            stored = read_versioned(self._path, FORMAT_VERSION)
             argon2.extract_parameters(stored["hash"])
         except FileNotFoundError:
             raise StateError(f"off loopback the pages need a password, and none is set; {fix}") from None

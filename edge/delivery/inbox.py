@@ -1,7 +1,6 @@
 """The bundle that the dashboard has sent, or is sending. All of it is on disk, so a restart goes on from there."""
 
 import hashlib
-import json
 import logging
 import os
 import re
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from edge.delivery.protocol import BUILDING, FAILED, MAX_BUNDLE_BYTES, ORDER_ENDINGS, RECEIVING, RUNNING, TRYING
 from edge.messages import Message
-from edge.state import StateError
+from edge.state import read_versioned, versioned
 from engine.atomic import replacing
 
 FORMAT_VERSION = 1
@@ -41,9 +40,7 @@ class Inbox:
         self._running: str | None = None
         self._received = 0
         try:
-            stored = json.loads(self._note.read_bytes())
-            if stored["version"] > FORMAT_VERSION:
-                raise StateError(f"{self._note} was written by a newer release; upgrade Teascout")
+            stored = read_versioned(self._note, FORMAT_VERSION)
             self._order, self._running = Order(**stored["order"]), stored["running"]
             if stored["own_model"] != own_model or not accepts:
                 self.give_up("the node's own settings now choose its model")
@@ -168,7 +165,7 @@ class Inbox:
         kept = (self._running, self._order.state != FAILED and self._order.sha256)
         try:
             with replacing(self._note) as file:
-                file.write(json.dumps({"version": FORMAT_VERSION, **note}).encode())
+                file.write(versioned(note, FORMAT_VERSION))
         except OSError as error:
             log.error("cannot write %s (%s)", self._note, error.strerror)
         with suppress(OSError):

@@ -1,6 +1,5 @@
 """CURVE keys: whom this machine lets in, and the tickets by which it gets in elsewhere."""
 
-import json
 import os
 import unicodedata
 from collections.abc import Iterator
@@ -13,14 +12,13 @@ import zmq
 from zmq.utils import z85
 
 from edge.link.endpoints import Endpoint, LinkError
-from edge.state import locked
+from edge.state import locked, read_versioned, versioned
 from engine.atomic import replacing
 
 FORMAT_VERSION = 1
 SECRET_MODE = 0o600
 KEY_CHARACTERS = 40
 MAX_NAME_CHARACTERS = 100
-MAX_FILE_BYTES = 1 << 22
 # What each role connects to.
 SERVED_BY = {"node": "dashboard", "subscriber": "node"}
 
@@ -39,7 +37,7 @@ class Ticket:
     @classmethod
     def load(cls, path: Path) -> "Ticket":
         try:
-            stored = _read(path)
+            stored = read_versioned(path, FORMAT_VERSION)
             ticket = cls(**{name: str(stored[name]) for name in cls.__dataclass_fields__})
             for key in (ticket.server_key, ticket.public_key, ticket.secret_key):
                 if len(key) != KEY_CHARACTERS or not z85.decode(key):
@@ -134,7 +132,7 @@ class Keys:
 
     def _load(self) -> dict[str, Any]:
         try:
-            stored = _read(self.path)
+            stored = read_versioned(self.path, FORMAT_VERSION)
             return {name: stored[name] for name in _no_keys()}
         except (LookupError, ValueError):
             raise LinkError(f"{self.path} is damaged; restore it, or delete it and pair again") from None
@@ -161,16 +159,6 @@ def _check_name(name: str) -> None:
         raise LinkError(f"a name has 1 to {MAX_NAME_CHARACTERS} characters, and no control characters")
 
 
-def _read(path: Path) -> dict[str, Any]:
-    with path.open("rb") as file:
-        stored = json.loads(file.read(MAX_FILE_BYTES))
-    if not isinstance(stored, dict) or not isinstance(stored.get("version"), int):
-        raise ValueError
-    if stored["version"] > FORMAT_VERSION:
-        raise LinkError(f"{path} was written by a newer release; upgrade Teascout")
-    return stored
-
-
 def _write(path: Path, content: dict[str, Any]) -> None:
     with replacing(path, SECRET_MODE) as file:
-        file.write(json.dumps({"version": FORMAT_VERSION, **content}, indent=1).encode())
+        file.write(versioned(content, FORMAT_VERSION))
