@@ -2,12 +2,12 @@
 
 import logging
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from engine.errors import DataError
+from engine.spelling import in_natural_order
 
 PICTURE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .webp .tif .tiff .heic .heif .hif .avif .bmp .gif".split()
@@ -23,7 +23,7 @@ def visible_entries(folder: Path) -> list[os.DirEntry[str]]:
     """What a file manager would show, in its order: IMG_2 before IMG_10."""
     with os.scandir(folder) as entries:
         shown = [entry for entry in entries if entry.name[0] != "." and entry.name.casefold() not in SYSTEM_NAMES]
-    return sorted(shown, key=lambda entry: (_natural_order(entry.name), entry.name))
+    return sorted(shown, key=lambda entry: (in_natural_order(entry.name), entry.name))
 
 
 def find_pictures(folder: Path) -> Iterator[Path | DataError]:
@@ -60,7 +60,3 @@ def _walk(folder: Path, visited: set[str], depth: int) -> Iterator[Path | DataEr
             yield from _walk(folder / entry.name, visited, depth + 1)
         else:
             yield folder / entry.name
-
-
-def _natural_order(name: str) -> list[int | str]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name.casefold()))]

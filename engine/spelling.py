@@ -1,4 +1,4 @@
-"""The names of classes and splits, however people spell them."""
+"""Names as people spell and order them."""
 
 import re
 import unicodedata
@@ -27,9 +27,18 @@ class Spellings:
         return plain_name(name) in self._first
 
     def of(self, name: str) -> str:
-        if not self.knows(name) and set(plain_name(name).split()) - FILLERS == {HEALTHY}:
+        if not self.knows(name) and means_healthy(name):
             return HEALTHY  # or `Healthy leaves` would be learnt as a disease
         return self._first.setdefault(plain_name(name), unicodedata.normalize("NFC", name).strip())
+
+
+def means_healthy(name: str) -> bool:
+    return set(plain_name(name).split()) - FILLERS == {HEALTHY}
+
+
+def in_natural_order(name: str) -> list[int | str]:
+    """A key that puts 2 before 10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name.casefold()))]
 
 
 def plain_name(name: str) -> str:

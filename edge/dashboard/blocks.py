@@ -11,12 +11,13 @@ import sqlalchemy as sa
 
 from edge.dashboard.arrivals import RECORD_TABLES
 from edge.dashboard.database import ask
-from edge.dashboard.estate import Day, Form, MissingError, Name, RequestError, in_natural_order
+from edge.dashboard.estate import Day, Form, MissingError, Name, RequestError
 from edge.dashboard.figures.scope import Scope
 from edge.dashboard.filing import NO_BLOCK, NO_SQUARE, Filing, look_swapped
 from edge.dashboard.outlines import Outlines
 from edge.dashboard.store import Store
 from edge.dashboard.tallies import recounting
+from engine.spelling import in_natural_order
 
 SHOWN_TO_DEGREES = 2e-6  # about 0.2 m
 SAME_GROUND = 0.9  # of two outlines' joint area, the share that lies in both

@@ -1,6 +1,5 @@
 """What an estate sets for itself, and the kinds of value that people type."""
 
-import re
 import unicodedata
 from datetime import date, datetime
 from functools import cache
@@ -28,11 +27,6 @@ def tidy(text: str) -> str:
     """On one line, and with one way of storing an accent."""
     kept = (" " if unicodedata.category(letter) in ("Cc", "Cs") else letter for letter in text)
     return unicodedata.normalize("NFC", " ".join("".join(kept).split()))
-
-
-def in_natural_order(name: str) -> list[str]:
-    """Block 2 comes before block 10."""
-    return [part.zfill(20) if part.isdecimal() else part.casefold() for part in re.split(r"(\d+)", name)]
 
 
 def _name(text: str) -> str:

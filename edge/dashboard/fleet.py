@@ -7,9 +7,10 @@ import sqlalchemy as sa
 
 from edge.clock import now_ms
 from edge.dashboard.database import ask
-from edge.dashboard.estate import MissingError, in_natural_order
+from edge.dashboard.estate import MissingError
 from edge.dashboard.records import NodeStatus
 from edge.dashboard.store import CameraId, Store
+from engine.spelling import in_natural_order
 
 SILENT_AFTER_S = 10
 LOW_DISK_MB = 500

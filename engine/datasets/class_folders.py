@@ -10,7 +10,7 @@ from engine.datasets.leaf_boxes import read_leaf_boxes
 from engine.datasets.samples import Sample
 from engine.errors import DataError
 from engine.folders import PICTURE_SUFFIXES, find_pictures, visible_entries
-from engine.spelling import SPLIT_NAMES, Spellings, plain_name, split_named
+from engine.spelling import SPLIT_NAMES, Spellings, means_healthy, split_named
 from engine.verdicts import HEALTHY, is_damage
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def _subfolders(folder: Path) -> list[Path]:
 
 def _photos(split: Path, spellings: Spellings) -> Iterator[tuple[Path, str]]:
     folders = _subfolders(split)
-    if not folders and plain_name(split.name) == HEALTHY:  # as for setting the alarm
+    if not folders and means_healthy(split.name):  # as for setting the alarm
         yield from ((path, HEALTHY) for path in _pictures(split))
         return
     if not folders:
@@ -60,14 +60,14 @@ def _photos(split: Path, spellings: Spellings) -> Iterator[tuple[Path, str]]:
     if loose := sum(Path(entry).suffix.lower() in PICTURE_SUFFIXES for entry in visible_entries(split)):
         log.warning("%s: %d pictures are left out, because they are in no class folder", split, loose)
     for folder in folders:
-        _check_is_a_class(folder, is_lone_stranger=len(folders) == 1 and not spellings.knows(folder.name))
-        yield from ((path, spellings.of(folder.name)) for path in _pictures(folder))
+        is_lone_stranger = len(folders) == 1 and not spellings.knows(folder.name)
+        _check_is_a_class(folder, is_damage(label := spellings.of(folder.name)), is_lone_stranger)
+        yield from ((path, label) for path in _pictures(folder))
 
 
-def _check_is_a_class(folder: Path, is_lone_stranger: bool) -> None:
+def _check_is_a_class(folder: Path, is_disease: bool, is_lone_stranger: bool) -> None:
     inner = [part.name for part in _subfolders(folder)]
-    is_disease = is_damage(Spellings().of(folder.name))
-    if telling := [name for name in inner if split_named(name) or (is_disease and Spellings().of(name) == HEALTHY)]:
+    if telling := [name for name in inner if split_named(name) or (is_disease and means_healthy(name))]:
         raise DataError(f"{folder}: holds {telling[0]}, so it is a data set and not a class; name each set itself")
     if is_lone_stranger and is_disease and len(inner) == len(visible_entries(folder)) > 1:
         raise DataError(

@@ -189,6 +189,7 @@ def labels_in(root, *files, named=""):
 @pytest.mark.parametrize("name", ["Healthy leaves", "Tea___healthy", "healthy-tea-leaf"])
 def test_healthy_leaves_are_not_taken_for_a_disease(tmp_path, name):
     assert labels_in(tmp_path, f"{name}/1.jpg", "unhealthy leaves/1.jpg") == {"healthy", "unhealthy leaves"}
+    assert labels_in(tmp_path, named=name) == {"healthy"}
 
 
 def test_a_folder_of_healthy_photos_can_be_named_itself(tmp_path):
