@@ -17,12 +17,13 @@ def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
     Boxes whose sides are powers of two are averaged first, several times as fast as OpenCV's general area resize. The
     linear step that follows shrinks by less than two, so it skips no pixel.
     """
-    while (steps := (_step(image.shape[0], height), _step(image.shape[1], width))) != (1, 1):
+    while (steps := (box_side(image.shape[0], height), box_side(image.shape[1], width))) != (1, 1):
         image = _box_means(image, *steps)
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
 
 
-def _step(length: int, wanted: int) -> int:
+def box_side(length: int, wanted: int) -> int:
+    """How many pixels to average at once."""
     return min(1 << max((length // wanted).bit_length() - 1, 0), MAX_STEP)
 
 

@@ -9,10 +9,11 @@ import simplejpeg
 from numpy.random import Generator
 
 from calibrate.evaluation.hardships import motion_blur
-from engine.resize import resize
-from train.scenes.textures import blend, clouds, log_uniform, rough
+from engine.resize import box_side, resize
+from train.scenes.textures import blend, clouds, log_uniform, one_of, rough
 
 GREY_LEVELS = np.linspace(0, 1, 256)[:, None]
+GLARE_COLOURS = ((255, 255, 255), (255, 245, 233), (255, 235, 211), (200, 228, 245))
 LUMA = np.array([0.114, 0.587, 0.299])
 
 
@@ -27,7 +28,8 @@ def photograph(view: np.ndarray, chosen: Collection[str], rng: Generator) -> np.
     """The changes that move nothing, in the order in which light meets them."""
     for name, change, chance in (
         ("camera", shade, 0.2),
-        ("camera", glare, 0.12),
+        ("camera", glare, 0.16),
+        ("camera", haze, 0.15),
         ("light", relight, 1),
         ("colour", recolour, 1),
         ("blur", blur, 0.25),
@@ -60,7 +62,7 @@ def rotate(pixels: np.ndarray, size: int, rng: Generator) -> np.ndarray:
 
 def tilt(pixels: np.ndarray, size: int, degrees: float) -> np.ndarray:
     """It takes the place of the resize's last step, so that the view is as sharp as one that the node makes."""
-    width, height = (side >> max((side // size).bit_length() - 1, 0) for side in pixels.shape[1::-1])
+    width, height = (side // box_side(side, size) for side in pixels.shape[1::-1])
     turn = cv2.getRotationMatrix2D((width / 2, height / 2), degrees, 1) * [[size / width], [size / height]]
     return cv2.warpAffine(resize(pixels, width, height), turn, (size, size), borderMode=cv2.BORDER_REFLECT)
 
@@ -93,11 +95,18 @@ def shade(view: np.ndarray, rng: Generator) -> np.ndarray:
 
 
 def glare(view: np.ndarray, rng: Generator) -> np.ndarray:
-    """The sky on glossy leaves. It is strongest where they are already bright."""
+    """The sky or a lamp on glossy leaves. It is strongest where they are already bright."""
     grey = cv2.cvtColor(view, cv2.COLOR_BGR2GRAY).astype(np.float32)
     facing = (grey - cv2.blur(grey, (25, 25))) / 14 + rough(len(view), int(rng.integers(2, 8)), rng)
-    sky = np.full_like(view, 255) - np.array([0, 10, 22], np.uint8) * int(rng.integers(3))
+    sky = np.full_like(view, one_of(GLARE_COLOURS, rng))
     return blend(view, sky, np.clip(0.4 * facing - 0.15, 0, 1) * rng.uniform(0.2, 0.7))
+
+
+def haze(view: np.ndarray, rng: Generator) -> np.ndarray:
+    """Mist or a dusty lens, in light that is warmer or cooler than the camera expects."""
+    veil, warmth = rng.uniform(0.05, 0.35), rng.uniform(-0.15, 0.4)
+    cast = np.exp([-warmth, 0, warmth / 3])
+    return cv2.transform(view, np.column_stack([np.diag((1 - veil) * cast), veil * rng.uniform(60, 190) * cast]))
 
 
 def smear(view: np.ndarray, rng: Generator) -> np.ndarray:

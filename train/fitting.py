@@ -18,11 +18,11 @@ from engine.datasets import Dataset
 from engine.errors import TeascoutError
 from engine.heap import keep_freed_memory
 from engine.progress import track
-from engine.verdicts import damage_mask
+from engine.verdicts import HEALTHY, damage_mask
 from train.checkpoint import Checkpoint
 from train.hardware import Hardware
 from train.loading import Batch, Batches
-from train.losses import damage_loss, distillation_loss, focal_loss, likeness_loss, status_loss
+from train.losses import damage_loss, distillation_loss, focal_loss, likeness_loss, scene_loss
 from train.recipe import FOCAL_GAMMAS, Recipe
 from train.teacher import Teacher
 
@@ -56,6 +56,7 @@ class Trainer:
         groups = param_groups_weight_decay(self.network, recipe.weight_decay)
         self.optimizer = torch.optim.AdamW(groups, recipe.learning_rate, fused=True)
         self.damaged = self.hardware.tensor(damage_mask(dataset.labels).astype(np.float32))
+        self.healthy = self.hardware.tensor(np.array(dataset.labels) == HEALTHY)
         self.epochs, self.per_epoch = recipe.epochs_for(len(dataset.train)), recipe.steps_per_epoch(len(dataset.train))
         self.step = 0
         self.epoch_loss = 0.0
@@ -109,9 +110,11 @@ class Trainer:
         answers, regions = self.hardware.tensor(batch.answers), self.hardware.tensor(batch.regions)
         with self.hardware.autocast():
             logits, features, damage = self.network(inputs[self.recipe.preprocessing])
-        loss = focal_loss(logits.float(), answers, FOCAL_GAMMAS[self.recipe.loss])
+        gamma = FOCAL_GAMMAS[self.recipe.loss]
         if self.recipe.is_staged:
-            loss = loss + status_loss(logits.float(), answers, self.damaged)
+            loss = scene_loss(logits.float(), answers, self.damaged, self.healthy, gamma)
+        else:
+            loss = focal_loss(logits.float(), answers, gamma)
         if self.teacher:
             with torch.no_grad(), self.hardware.autocast():
                 taught, seen, _ = self.teacher.network(inputs[self.teacher.preprocessing])

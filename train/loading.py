@@ -16,7 +16,8 @@ from engine.preprocessing import Preprocessing
 from engine.verdicts import damage_mask
 from train.augment import augment, photograph
 from train.recipe import Recipe
-from train.scenes.stage import Scene, stage_for
+from train.scenes.cast import cast_of
+from train.scenes.stage import Scene, Stage
 from train.transplant import transplant
 
 TRANSPLANT_SHARE = 0.7  # of the photos that have leaf boxes
@@ -40,9 +41,10 @@ class Batches(data.Dataset[Batch]):
         self.per_epoch = recipe.steps_per_epoch(len(self.samples))
         self.hosts = [sample for sample in self.samples if sample.leaves]
         self.damage = damage_mask(dataset.labels)
-        self.stage = stage_for(self.samples, self.size, recipe.augmentations) if recipe.is_staged else None
+        cast = cast_of(self.samples, 2 * self.size, recipe.augmentations) if recipe.is_staged else None
+        self.stage = Stage(cast, self.size, recipe.augmentations) if cast else None
         targets = targets_of(self.samples, dataset.labels)
-        self.weights = self.stage.weights() if self.stage else np.bincount(targets)[targets] ** (-0.5 * recipe.balanced)
+        self.weights = cast.weights() if cast else np.bincount(targets)[targets] ** (-0.5 * recipe.balanced)
         self._order: dict[int, np.ndarray] = {}
 
     def over(self, steps: range, workers: int = 0) -> Iterator[Batch]:

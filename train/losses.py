@@ -1,10 +1,14 @@
 """What training minimises."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 DISTILLING_TEMPERATURE, LIKENESS_TEMPERATURE = 2.0, 0.15
+HIDDEN_DAMAGE = 0.06  # of the scenes that look healthy
+FALSE_ALARM_COST = 4  # against a miss
 NEVER = -1e4  # a logit that counts for nothing
 
 
@@ -14,11 +18,30 @@ def focal_loss(logits: Tensor, answers: Tensor, gamma: float) -> Tensor:
     return ((1 - (-miss).exp()).clamp(min=1e-12) ** gamma * miss).mean()
 
 
+def scene_loss(logits: Tensor, answers: Tensor, is_damage: Tensor, is_healthy: Tensor, gamma: float) -> Tensor:
+    """The class and the status, with most effort spent on the healthy views that look worst."""
+    # The cost alone would also tilt every chance towards healthy. This takes that up, so the alarm does the tilting.
+    tilted = logits + is_healthy * math.log((1 + FALSE_ALARM_COST) / 2)
+    labelled = with_hidden_damage(tilted, is_damage, is_healthy, HIDDEN_DAMAGE)
+    costs = 1 + (FALSE_ALARM_COST - 1) * answers @ is_healthy
+    return focal_loss(labelled, answers, gamma) + (costs * status_loss(labelled, answers, is_damage)).mean()
+
+
 def status_loss(logits: Tensor, answers: Tensor, is_damage: Tensor) -> Tensor:
-    """Cross-entropy with all diseases as one. That there is damage holds on other farms, where its name does not."""
+    """Each view's cross-entropy with all diseases as one. Damage holds on other farms, where its name does not."""
     damaged = (answers @ is_damage)[:, None]
     right = torch.where(damaged > 0.5, is_damage, answers) > 0
-    return (logits.logsumexp(1) - logits.masked_fill(~right, NEVER).logsumexp(1)).mean()
+    return logits.logsumexp(1) - logits.masked_fill(~right, NEVER).logsumexp(1)
+
+
+def with_hidden_damage(logits: Tensor, is_damage: Tensor, is_healthy: Tensor, hidden: float) -> Tensor:
+    """The logits of a view's label, where a share of those that look healthy are of sick leaves (arXiv:1609.03683).
+
+    Framing, blur and denoising hide some damage. A network that had to flag those views would flag clutter and shade.
+    """
+    damaged, healthy = (logits.masked_fill(mask == 0, NEVER).logsumexp(1, True) for mask in (is_damage, is_healthy))
+    gain = torch.logaddexp(damaged, healthy + math.log(hidden)) - damaged
+    return logits + is_damage * gain + is_healthy * math.log1p(-hidden)
 
 
 def damage_loss(damage: Tensor, regions: Tensor) -> Tensor:

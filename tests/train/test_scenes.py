@@ -9,10 +9,12 @@ from engine.datasets import Dataset, LeafBox, Sample
 from engine.errors import TeascoutError
 from tests.support.files import leaves, save
 from train.loading import Batches
-from train.losses import damage_loss, likeness_loss, status_loss
+from train.losses import damage_loss, likeness_loss, scene_loss, status_loss, with_hidden_damage
 from train.recipe import PRESETS, Recipe
+from train.scenes.cast import cast_of
+from train.scenes.grafts import graft_of
 from train.scenes.healing import faded, healed
-from train.scenes.lesions import draw_lesions
+from train.scenes.lesions import draw_blemishes, draw_lesions
 from train.scenes.outlines import outlines_of
 from train.scenes.stage import Stage
 
@@ -74,14 +76,15 @@ def test_a_leaf_whose_damage_is_faint_or_everywhere_is_not_passed_off_as_healed(
 def test_a_healed_twin_is_drawn_as_a_healthy_photo_of_its_own(samples, tmp_path):
     box = (LeafBox(0.5, 0.5, 0.6, 0.35),)
     samples.append(Sample(save(tmp_path / "spotted.png", spotted_leaf()[0]), "rust", leaves=box))
-    with_twin, without = (Stage(samples, 96, chosen) for chosen in (("healing",), ()))
+    with_twin, without = (cast_of(tuple(samples), 192, chosen) for chosen in (("healing",), ()))
     assert len(with_twin.weights()) == len(without.weights()) + 1 == len(samples) + 1
     assert with_twin.weights().sum() == pytest.approx(without.weights().sum())
-    assert {with_twin.scene(len(samples), np.random.default_rng(seed)).label for seed in range(20)} == {"healthy"}
+    stage = Stage(with_twin, 96, ())
+    assert {stage.scene(len(samples), np.random.default_rng(seed)).label for seed in range(20)} == {"healthy"}
 
 
 def test_a_scene_is_called_sick_only_if_the_sick_leaf_is_in_it(samples):
-    stage, labels = Stage(samples, 96, ()), Counter()
+    stage, labels = Stage(cast_of(tuple(samples), 192, ()), 96, ()), Counter()
     for seed in range(400):
         scene = stage.scene(2, np.random.default_rng(seed))
         blue, green, red = cv2.split(scene.pixels.astype(np.float32))
@@ -94,17 +97,76 @@ def test_a_scene_is_called_sick_only_if_the_sick_leaf_is_in_it(samples):
     assert labels["rust"] > labels["healthy"] > 0
 
 
+def test_leaves_in_front_never_hide_the_damage_that_a_scene_is_named_for(samples, monkeypatch):
+    monkeypatch.setattr("train.scenes.stage.CROWDED_IN_FRONT", 1)
+    stage = Stage(cast_of(tuple(samples), 192, ()), 96, ())
+    scenes = [stage.scene(2, np.random.default_rng(seed)) for seed in range(100)]
+    shown = [scene.pixels[scene.leaves > 0.5].mean(0) for scene in scenes if scene.label == "rust"]
+    assert len(shown) > 50
+    assert all(red > 2 * green for _, green, red in shown)
+
+
 def test_lesions_stay_on_the_leaf_and_can_be_seen():
     view, drawn = leaf_on(200), 0
     leaf = (view[..., 0] == GREEN[0]).astype(np.float32)
     for seed in range(40):
-        if result := draw_lesions(view, leaf, np.random.default_rng(seed)):
+        if result := draw_lesions(view, leaf, (), np.random.default_rng(seed)):
             changed = (result[0] != view).any(2)
             assert not changed[leaf == 0].any()
             assert changed[result[1] > 0].mean() > 0.9
             drawn += 1
     assert drawn > 30
-    assert draw_lesions(view, 0 * leaf, np.random.default_rng(0)) is None
+    assert draw_lesions(view, 0 * leaf, (), np.random.default_rng(0)) is None
+
+
+def graft_from(picture, tmp_path):
+    (outline,) = outlines_of(Sample(save(tmp_path / "donor.png", picture), "rust"))
+    return graft_of(picture, outline)
+
+
+def test_a_graft_takes_a_lesion_with_its_grey_middle_and_takes_no_reflection(tmp_path):
+    shiny = cv2.circle(leaf_on((250, 200, 120)), (60, 80), 6, (150, 150, 150), -1)
+    assert graft_from(shiny, tmp_path) is None
+    graft = graft_from(cv2.circle(shiny, (60, 80), 8, PURE_RED, 4), tmp_path)
+    taken = {tuple(pixel[:3]) for pixel in graft.pixels[graft.pixels[..., 3] > 250].tolist()}
+    assert taken - {GREEN} == {PURE_RED, (150, 150, 150)}
+    assert graft_from(leaf_on((250, 200, 120), PURE_RED), tmp_path) is None
+
+
+def test_grafts_come_out_on_healthy_leaves_and_stay_on_them(tmp_path):
+    graft = graft_from(cv2.circle(leaf_on((250, 200, 120)), (60, 80), 10, PURE_RED, -1), tmp_path)
+    view, grafted = leaf_on(200), 0
+    leaf = (view[..., 0] == GREEN[0]).astype(np.float32)
+    for pixels, _ in filter(None, (draw_lesions(view, leaf, [graft], np.random.default_rng(n)) for n in range(40))):
+        assert np.array_equal(pixels[leaf == 0], view[leaf == 0])
+        grafted += ((pixels[..., :2] == 0).all(2) & (pixels[..., 2] > 150)).any()
+    assert 8 < grafted < 32
+
+
+def test_every_blemish_is_smaller_than_every_lesion():
+    view = cv2.resize(leaf_on(200), (448, 448), interpolation=cv2.INTER_NEAREST)
+    leaf, rngs = (view[..., 0] == GREEN[0]).astype(np.float32), [np.random.default_rng(seed) for seed in range(30)]
+    blemished = [draw_blemishes(view, leaf, rng) for rng in rngs]
+    sick = [drawn[0] for rng in rngs if (drawn := draw_lesions(view, leaf, (), rng))]
+    small, large = ([(cv2.absdiff(one, view).max(2) > 14).sum() for one in kind] for kind in (blemished, sick))
+    assert 0 < np.median(small) <= max(small) < min(large)
+
+
+def test_hidden_damage_moves_a_share_of_healthy_to_the_diseases_as_they_stand():
+    chances, is_damage, is_healthy = torch.tensor([[0.5, 0.3, 0.1, 0.1], [0, 1, 1, 0], [1, 0, 0, 0]])
+    labelled = with_hidden_damage(chances[None].log(), is_damage, is_healthy, 0.2).softmax(1)
+    assert labelled[0].tolist() == pytest.approx([0.4, 0.375, 0.125, 0.1])
+    assert with_hidden_damage(chances[None].log(), is_damage, 0 * is_healthy, 0.2).exp()[0] == pytest.approx(chances)
+
+
+def test_a_false_alarm_costs_more_than_a_miss_and_a_hopeless_miss_stops_pulling():
+    def pull(lead, answer):
+        logits = torch.tensor([[0.0, lead]], requires_grad=True)
+        is_healthy, is_damage = torch.eye(2)
+        scene_loss(logits, torch.eye(2)[[answer]], is_damage, is_healthy, 0).backward()
+        return logits.grad.abs().max()
+
+    assert pull(3, 0) > 2 * pull(-1, 1) > 20 * pull(-8, 1)
 
 
 def test_drawn_damage_has_no_name_and_only_damage_has_a_region(samples):
@@ -119,7 +181,7 @@ def test_drawn_damage_has_no_name_and_only_damage_has_a_region(samples):
 
 def test_any_disease_is_a_right_status_for_another():
     logits, is_damage = torch.tensor([[0.0, 30, 0]]), torch.tensor([0.0, 1, 1])
-    losses = [status_loss(logits, answer[None], is_damage).item() for answer in torch.eye(3)]
+    losses = status_loss(logits.expand(3, 3), torch.eye(3), is_damage).tolist()
     assert losses == pytest.approx([30, 0, 0], abs=0.01)
 
 

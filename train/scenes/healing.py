@@ -29,7 +29,7 @@ def healed(pixels: np.ndarray, leaves: np.ndarray) -> np.ndarray | None:
     inside = (cv2.resize(leaves, view.shape[:2]) > 0.5).astype(np.uint8)
     near, core = cv2.dilate(inside, np.ones((15, 15))) > 0, cv2.erode(inside, np.ones((15, 15))) > 0
     (blueness, green, redness), (usual_blue, usual_green, usual_red) = (
-        _tints(smooth) for smooth in (cv2.GaussianBlur(view, (3, 3), 0), cv2.medianBlur(view, LEAF_PX))
+        tints(smooth) for smooth in (cv2.GaussianBlur(view, (3, 3), 0), cv2.medianBlur(view, LEAF_PX))
     )
     # The sky's reflection is less green as well, but gains as much blue as red, and is never redder than grey.
     is_sheen = (blueness - usual_blue > 0.9 * (redness - usual_red)) & (green > usual_green) & (redness < -0.025)
@@ -40,7 +40,7 @@ def healed(pixels: np.ndarray, leaves: np.ndarray) -> np.ndarray | None:
     painted = cv2.dilate((spots & near | specks & (inside > 0)).astype(np.uint8), np.ones((5, 5)))
     after = cv2.inpaint(view, painted, 3, cv2.INPAINT_TELEA)
     change = np.abs(np.log((after[core] + 10.0) / (view[core] + 10.0)))[:, 1:].max(1)
-    if np.quantile(change, 0.997) < MIN_CONTRAST or (_tints(after)[2] > -0.01)[core].mean() > MAX_DEAD_SHARE:
+    if np.quantile(change, 0.997) < MIN_CONTRAST or (tints(after)[2] > -0.01)[core].mean() > MAX_DEAD_SHARE:
         return None
     # The rest keeps its own pixels, which resizing would soften, and softness would become a sign of health.
     size = pixels.shape[1::-1]
@@ -61,7 +61,7 @@ def faded(sick: np.ndarray, cured: np.ndarray, rng: Generator) -> np.ndarray:
     return early if cv2.norm(early, cured) >= MIN_LEFT * cv2.norm(sick, cured) else sick
 
 
-def _tints(view: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def tints(view: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The logs of blue over green, of green, and of red over green. Shade changes only the second."""
     blue, green, red = cv2.split(np.log(view + np.float32(10)))
     return blue - green, green, red - green

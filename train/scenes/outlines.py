@@ -1,5 +1,6 @@
 """Finding a photo's leaves: inside its boxes, or lying on a plain ground."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -8,7 +9,7 @@ import numpy as np
 from engine.datasets import LeafBox, Sample
 from engine.resize import resize
 
-PLAIN_PX, BOX_PX = 192, 72
+PLAIN_PX, BOX_PX, MASK_PX = 192, 72, 112
 MAX_PLAIN_ROUGHNESS = 2.0  # the median change between a border pixel and its neighbours, in grey levels
 LEAF_SHARES = (0.015, 0.7)  # of a photo with a plain ground
 MIN_FILL, MIN_SOLIDITY = 0.3, 0.85  # a boxed leaf's share of its box, and of its own convex hull
@@ -24,6 +25,16 @@ def outlines_of(sample: Sample) -> list[Outline]:
     pixels = sample.pixels(PLAIN_PX)
     found = [_boxed(pixels, box) for box in sample.leaves] if sample.leaves else [_plucked(pixels)]
     return [outline for outline in found if outline]
+
+
+def mask_of(boxes: Sequence[LeafBox], outlines: Sequence[Outline]) -> np.ndarray:
+    """The outlines, or without any the ellipses that fill the boxes."""
+    mask = np.zeros((MASK_PX, MASK_PX), np.float32)
+    for outline in outlines:
+        cv2.fillPoly(mask, [(outline.edge * MASK_PX).astype(np.int32)], (1,))
+    for cx, cy, w, h in MASK_PX * np.array(() if outlines else boxes):
+        cv2.ellipse(mask, ((cx, cy), (w, h), 0), (1,), -1)
+    return mask
 
 
 def _plucked(pixels: np.ndarray) -> Outline | None:

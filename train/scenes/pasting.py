@@ -9,7 +9,7 @@ from numpy.random import Generator
 from engine.resize import resize
 from train.augment import LUMA
 from train.scenes.outlines import Outline
-from train.scenes.textures import blend, clouds, colour, log_uniform, rough, shaded
+from train.scenes.textures import blend, clouds, colour, log_uniform, one_of, rough, shaded
 
 # The ranges of saturation and value.
 WHITE, PASTEL, COLOURED, DARK = (
@@ -25,7 +25,7 @@ LEAF_GREYS = (36, 160)
 
 def plain_ground(side: int, rng: Generator) -> np.ndarray:
     """Paper, cloth or a table, in uneven light and with some dirt on it."""
-    tint = colour(rng.uniform(0, 360), *(rng.uniform(*span) for span in GROUNDS[rng.integers(len(GROUNDS))]))
+    tint = colour(rng.uniform(0, 360), *(rng.uniform(*span) for span in one_of(GROUNDS, rng)))
     steps = np.linspace(-1, 1, side, dtype=np.float32) ** 2
     gain = 1 + rng.uniform(0, 0.09) * clouds(side, 2, rng) - rng.uniform(0, 0.2) * (steps + steps[:, None])
     if rng.random() < 0.2:
@@ -52,7 +52,12 @@ def clutter(side: int, rng: Generator) -> np.ndarray:
 
 
 def paste_leaf(
-    ground: np.ndarray, photo: np.ndarray, outline: Outline, lengths: tuple[float, float], rng: Generator
+    ground: np.ndarray,
+    photo: np.ndarray,
+    outline: Outline,
+    lengths: tuple[float, float],
+    rng: Generator,
+    anywhere: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The picture, and how much of each pixel is leaf. The leaf's length is within `lengths`, as shares of a side."""
     side = len(ground)
@@ -63,7 +68,7 @@ def paste_leaf(
         photo = resize(photo, *(length // shrink for length in photo.shape[1::-1]))
         edge, x, y, radius, scale = edge / shrink, x / shrink, y / shrink, radius / shrink, scale * shrink
     turn = scale * _rotation(rng.uniform(0, 2 * math.pi)) * [rng.choice((-1, 1)), log_uniform(0.75, 1.1, rng)]
-    spare = max(side / 2 - 0.8 * radius * scale, 0.08 * side)
+    spare = side / 2 if anywhere else max(side / 2 - 0.8 * radius * scale, 0.08 * side)
     warp = np.column_stack([turn, side / 2 + rng.uniform(-spare, spare, 2) - turn @ (x, y)])
     points = np.round(16 * ((edge - 0.5) @ turn.T + warp[:, 2])).astype(np.int32)
     mask = cv2.fillPoly(np.zeros((side, side), np.uint8), [points], (255,), cv2.LINE_AA, 4)

@@ -1,8 +1,13 @@
 """Random fields and colours, for what is drawn."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 import cv2
 import numpy as np
 from numpy.random import Generator
+
+Choice = TypeVar("Choice")
 
 
 def clouds(side: int, cells: int, rng: Generator) -> np.ndarray:
@@ -28,6 +33,10 @@ def shaded(tint: np.ndarray, gain: np.ndarray) -> np.ndarray:
 
 def blend(under: np.ndarray, over: np.ndarray, opacity: np.ndarray) -> np.ndarray:
     return cv2.blendLinear(over, under, opacity, 1 - opacity)
+
+
+def one_of(choices: Sequence[Choice], rng: Generator) -> Choice:
+    return choices[int(rng.integers(len(choices)))]
 
 
 def log_uniform(low: float, high: float, rng: Generator) -> float:
