@@ -1,5 +1,6 @@
 """Classes that are read off the features after training: a second opinion on names, or an estate's own diseases."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
@@ -26,6 +27,7 @@ class Lesson:
     # weights and then a bias, gives a high logit.
     centres: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     gate: np.ndarray = field(default_factory=_zero)
+    vigilance: np.ndarray = field(default_factory=_zero)  # added to the logit of damage, where it has no healthy class
 
     def sharpened(self, factor: float) -> "Lesson":
         return replace(self, weight=(factor * self.weight).astype(np.float32), bias=factor * self.bias)
@@ -46,9 +48,11 @@ class Lesson:
         if not len(self.centres):
             return after * damaged + before * ~damage
         # A kind of view that the estate brought none of keeps the chance that it had, against the other kind.
-        for kind, share in ((healthy, sound), (damage, damaged)):
+        easing = np.exp(-self.vigilance)
+        total = damaged + easing * sound
+        for kind, share, weight in ((healthy, sound, easing), (damage, damaged, 1)):
             if kind.any() and not kind[self.classes].any():
-                after = after * (1 - share / (damaged + sound)) + before * kind / (damaged + sound)
+                after = after * (1 - weight * share / total) + weight * before * kind / total
         return after
 
 
@@ -58,5 +62,8 @@ def pack_lessons(lessons: list[Lesson]) -> bytes:
 
 
 def unpack_lessons(packed: bytes) -> list[Lesson]:
-    arrays, names = unpack_arrays(packed) if packed else {}, [part.name for part in fields(Lesson)]
-    return [Lesson(*(arrays[f"{n}.{name}"] for name in names)) for n in range(len(arrays) // len(names))]
+    lessons: dict[int, dict[str, np.ndarray]] = defaultdict(dict)
+    for key, array in unpack_arrays(packed).items() if packed else ():
+        n, name = key.split(".")
+        lessons[int(n)][name] = array
+    return [Lesson(**lessons[n]) for n in sorted(lessons)]

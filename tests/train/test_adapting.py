@@ -10,6 +10,7 @@ from engine import Diagnoser
 from engine.bundle import Bundle, pack_arrays
 from engine.datasets import read_dataset, read_unsplit
 from engine.errors import TeascoutError
+from engine.lessons import unpack_lessons
 from engine.reference import check_reference
 from tests.support.files import leaves, save
 from tests.support.processes import assert_one_line_error, edge
@@ -86,6 +87,25 @@ def test_a_bundle_of_format_1_can_be_adapted(small, tmp_path):
     assert said(new.bundle, "healthy") == ["healthy"]
     before, after = new.comparison.tallies("scorch")
     assert before.right == 0 < after.right
+
+
+@pytest.mark.parametrize(("alarm", "with_healthy", "wanted"), [(40, False, 0.8), (40, True, 0), (-40, False, 0)])
+def test_missed_sick_photos_ease_the_alarm_once_and_by_little(small, tmp_path, alarm, with_healthy, wanted):
+    bundle = Bundle.load(small)
+    bundle = replace(bundle, calibration=replace(bundle.calibration, alarm_logit=alarm))
+    if with_healthy:
+        photos(tmp_path, "healthy", range(130, 136))
+    photos(tmp_path, "ash", range(100, 108))
+    twice = adapted(adapted(bundle, tmp_path).bundle, tmp_path).bundle
+    assert [lesson.vigilance for lesson in unpack_lessons(twice.lessons)[-2:]] == [wanted, 0]
+
+
+def test_vigilance_multiplies_the_odds_of_damage_and_a_lesson_stored_without_it_has_none():
+    arrays = {"classes": [2], "weight": np.zeros((1, 4), np.float32), "bias": [0], "trust": 1, "habit": 0}
+    (old,) = unpack_lessons(pack_arrays(**{f"0.{k}": v for k, v in (arrays | {"centres": [0], "gate": [0]}).items()}))
+    given = np.ones((1, 4), np.float32), np.array([[0.6, 0.4, 0]]), np.arange(3) > 0, np.arange(3) == 0
+    assert old.chances(*given)[0] == pytest.approx([0.6, 0, 0.4])
+    assert replace(old, vigilance=np.log(3)).chances(*given)[0] == pytest.approx([1 / 3, 0, 2 / 3])
 
 
 def test_swapped_labels_are_refused(small, tmp_path):

@@ -17,7 +17,7 @@ from engine.bundle import Bundle
 from engine.datasets import Sample
 from engine.errors import DataError
 from engine.judge import Judge
-from engine.lessons import Lesson, pack_lessons, unpack_lessons
+from engine.lessons import TINY, Lesson, pack_lessons, unpack_lessons
 from engine.progress import track
 from engine.runners.base import Outputs
 from engine.verdicts import is_damage
@@ -29,6 +29,8 @@ TRUSTS = (0, 0.25, 0.5, 0.75, 1)
 RECALLED_VIEWS, SAME_ESTATE_SHARE = 1500, 0.5
 # The gate is fitted to 1 for the estate and 0 for all that the bundle knew. Photos of other leaves score lower.
 GATE_MIDDLE, GATE_SHARPNESS = 0.28, 20
+# Without healthy photos nothing checks the false alarms, so the alarm gives way by little: it about doubles them.
+MISSED_SHARE, MAX_VIGILANCE = 0.02, 0.8
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +117,7 @@ class _Adaptation:
         def bundle_of(trial: _Trial) -> Bundle:
             added = fit_reaches(distances, self.targets[checked], trial.atlas.classes[trial.lesson.centres])
             reaches = (*(calibration.reaches or [USUAL_REACH] * len(self.atlas.centres)), *added)
-            lesson = self._tuned(trial.lesson, sharpness, trust, lenience)
+            lesson = replace(self._tuned(trial.lesson, sharpness, trust, lenience), vigilance=self._vigilance())
             return replace(
                 self.widened,
                 features=trial.atlas.pack(),
@@ -173,6 +175,16 @@ class _Adaptation:
             return 0
         here = fit_alarm(calibration, damage_logits(chances[healthy], self.widened.labels), calibration.false_alarms)
         return max(here.alarm_logit - calibration.alarm_logit, 0)
+
+    def _vigilance(self) -> np.ndarray:
+        """What damage needs added here for an estate's sick photos to be flagged, if it brought no healthy ones."""
+        damage, healthy = self.judge.damage, self.judge.healthy
+        if healthy[self.targets].any() or not healthy.any():
+            return np.zeros(())
+        sick = self.before[damage[self.targets[: len(self.before)]]]
+        faint = np.quantile(np.log((sick[:, damage].sum(1) + TINY) / (sick[:, healthy].sum(1) + TINY)), MISSED_SHARE)
+        spent = sum(lesson.vigilance for lesson in unpack_lessons(self.old.lessons))
+        return np.array(max(min(self.old.calibration.alarm_logit - faint, MAX_VIGILANCE - spent), 0.0))
 
     def _distances(self, trial: _Trial) -> np.ndarray:
         own = trial.lesson.centres
