@@ -53,12 +53,12 @@ bench: $(VENV)/dev.stamp .venv-peer/peer.stamp
 # DATA is the folder that holds bush and sickness. After a kill, the same command resumes.
 STARTER_PHOTOS = "$(DATA)/bush" "$(DATA)/sickness"
 starter: build/starter/pruned.bundle
-	$(BIN)/edge calibrate confidence $(STARTER_PHOTOS) --model $< --false-alarms 0.03 --unfamiliar 0.05 \
+	$(BIN)/edge calibrate confidence $(STARTER_PHOTOS) --model $< --false-alarms 0.015 --unfamiliar 0.05 \
 		--out build/starter/fitted.bundle
 	$(BIN)/edge calibrate int8 $(STARTER_PHOTOS) --model build/starter/fitted.bundle --out engine/starter/starter.bundle
 
 build/starter/pruned.bundle: build/starter/whole.bundle
-	$(BIN)/edge prune $< $(STARTER_PHOTOS) --method taylor --keep 0.72 --no-distil --epochs 22 --seed 1 --out $@
+	$(BIN)/edge prune $< $(STARTER_PHOTOS) --method taylor --keep 0.72 --no-distil --epochs 38 --seed 1 --out $@
 
 build/starter/whole.bundle: | $(VENV)/dev.stamp
 	$(BIN)/edge train $(STARTER_PHOTOS) --preset field --epochs 3 --out $@
