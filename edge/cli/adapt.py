@@ -15,6 +15,7 @@ def adapt(data: DataArgument, out: OutOption, model: ModelOption = None, seed: S
     """Teach a bundle an estate's own photos, from a few of each class. It keeps the classes that it knew."""
     from engine.bundle import Bundle
     from engine.datasets import read_unsplit
+    from engine.lessons import unpack_lessons
     from engine.verdicts import HEALTHY
     from train.adapting.pipeline import adapt_bundle
 
@@ -25,7 +26,7 @@ def adapt(data: DataArgument, out: OutOption, model: ModelOption = None, seed: S
     adapted = adapt_bundle(old, dataset.train, dataset.val, seed)
     _show_comparison(adapted.comparison)
     if fault := adapted.comparison.fault():
-        lacking = "photos" if HEALTHY in dataset.labels else "healthy photos, without which it learns names alone"
+        lacking = "photos" if HEALTHY in dataset.labels else "healthy photos, without which it learns only names"
         raise TeascoutError(f"refused, and nothing was written: {fault}; check the labels, or add {lacking}")
     adapted.bundle.save(out)
     added = [label for label in adapted.bundle.labels if label not in old.labels]
@@ -33,9 +34,9 @@ def adapt(data: DataArgument, out: OutOption, model: ModelOption = None, seed: S
     if few := sorted(set(adapted.bundle.calibration.unchecked_labels) & set(dataset.labels)):
         show(f"too few photos to check, so answered as unknown: {', '.join(few)}")
     if HEALTHY not in dataset.labels:
-        show(
-            "there were no healthy photos, so it has learnt names alone: whether a leaf is damaged is judged as before"
-        )
+        is_eased = unpack_lessons(adapted.bundle.lessons)[-1].vigilance
+        eased = "flags leaves like yours a little sooner, which can double the false alarms"
+        show(f"there were no healthy photos, so it learnt names, and {eased if is_eased else 'sees damage as before'}")
     if dataset.left_out:
         raise TeascoutError(f"the bundle was adapted without {dataset.left_out} unreadable photos, named above")
 
