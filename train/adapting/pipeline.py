@@ -104,6 +104,7 @@ class _Adaptation:
         last = trials[0] if checked.min() >= count else self._trial(learnt, checked[:0])
         sharpness, trust = min(product(SHARPNESSES, TRUSTS), key=lambda pair: self._loss(trials, *pair))
         lenience = self._lenience(self._chances(trials, sharpness, trust), self.targets[checked])
+        vigilance = self._vigilance()
         distances = np.concatenate([self._distances(trial) for trial in trials])
         held = np.bincount(self.targets[checked], minlength=len(labels := self.widened.labels))
         trusted = set(self.old.labels) - set(self.old.calibration.unchecked_labels)
@@ -117,7 +118,7 @@ class _Adaptation:
         def bundle_of(trial: _Trial) -> Bundle:
             added = fit_reaches(distances, self.targets[checked], trial.atlas.classes[trial.lesson.centres])
             reaches = (*(calibration.reaches or [USUAL_REACH] * len(self.atlas.centres)), *added)
-            lesson = replace(self._tuned(trial.lesson, sharpness, trust, lenience), vigilance=self._vigilance())
+            lesson = replace(self._tuned(trial.lesson, sharpness, trust, lenience), vigilance=vigilance)
             return replace(
                 self.widened,
                 features=trial.atlas.pack(),
