@@ -35,6 +35,7 @@ def photograph(view: np.ndarray, chosen: Collection[str], rng: Generator) -> np.
         ("blur", blur, 0.25),
         ("camera", smear, 0.12),
         ("camera", coarsen, 0.12),
+        ("camera", sharpen, 0.35),
         ("noise", add_noise, 0.15),
         ("camera", compress, 0.3),
     ):
@@ -117,6 +118,12 @@ def coarsen(view: np.ndarray, rng: Generator) -> np.ndarray:
     """As from a small photo, or a small part of a frame."""
     side = round(len(view) * rng.uniform(0.4, 0.7))
     return resize(compress(cv2.resize(view, (side, side), interpolation=cv2.INTER_AREA), rng, 70), *view.shape[:2])
+
+
+def sharpen(view: np.ndarray, rng: Generator) -> np.ndarray:
+    """As a camera's own processing does. Scenes are softer than photos, so sharpness would otherwise be a clue."""
+    amount = rng.uniform(0.3, 1.5)
+    return cv2.addWeighted(view, 1 + amount, cv2.GaussianBlur(view, (0, 0), rng.uniform(0.6, 1.6)), -amount, 0)
 
 
 def compress(view: np.ndarray, rng: Generator, worst: int = 35) -> np.ndarray:

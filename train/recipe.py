@@ -1,7 +1,7 @@
 """The settings of a training run, and the presets that they start from."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from engine.bundle import Bundle
@@ -28,6 +28,8 @@ class Recipe:
     balanced: bool = True  # whether small classes are drawn more often
     averaged: bool = True  # whether a running average of the weights is what is kept
     visushrink: bool = True
+    # It comes with the preset or the parent bundle, and so need not be in a checkpoint's name for its run.
+    denoise_levels: int = field(default=Preprocessing.denoise_levels, repr=False)
     size: int = 224
     seed: int = 0
     pretrained: bool = True
@@ -43,7 +45,7 @@ class Recipe:
 
     @property
     def preprocessing(self) -> Preprocessing:
-        return Preprocessing(self.size, Preprocessing.denoise_levels * self.visushrink)
+        return Preprocessing(self.size, self.denoise_levels * self.visushrink)
 
     @property
     def is_staged(self) -> bool:
@@ -68,7 +70,14 @@ class Recipe:
 _PLAIN_ADAM = Recipe(cosine=False, weight_decay=0, balanced=False, averaged=False, batch_size=16)
 PRESETS = {
     "teascout": Recipe(),
-    "field": Recipe(arch="scout", batch_size=32, learning_rate=1e-3, loss="cross-entropy", augmentations=AUGMENTATIONS),
+    "field": Recipe(
+        arch="scout",
+        batch_size=32,
+        learning_rate=1e-3,
+        loss="cross-entropy",
+        augmentations=AUGMENTATIONS,
+        denoise_levels=1,  # most noise is in the finest level, and small lesions are in the next ones
+    ),
     "wavelitenet": _PLAIN_ADAM.changed(
         arch="wavelitenet",
         learning_rate=5e-4,

@@ -9,7 +9,7 @@ from engine.datasets import Dataset, LeafBox, Sample
 from engine.preprocessing import Preprocessing
 from engine.resize import resize
 from tests.support.files import save
-from train.augment import augment, tilt
+from train.augment import augment, sharpen, tilt
 from train.loading import Batches, draw_epoch
 from train.recipe import AUGMENTATIONS, Recipe
 from train.reduced import reduced_copies
@@ -20,6 +20,13 @@ def test_each_augmentation_can_be_chosen_alone(canopy, name):
     plain = augment(canopy, 224, (), np.random.default_rng(0))
     np.testing.assert_equal(plain, Preprocessing().resize(canopy))
     assert any((augment(canopy, 224, [name], np.random.default_rng(seed)) != plain).any() for seed in range(20))
+
+
+def test_sharpening_adds_detail_and_no_light(canopy):
+    view = Preprocessing().resize(canopy)
+    sharp = sharpen(view, np.random.default_rng(0))
+    assert np.diff(sharp.astype(int), axis=0).std() > 1.1 * np.diff(view.astype(int), axis=0).std()
+    assert abs(sharp.mean() - view.mean()) < 1
 
 
 def test_a_tilt_of_nothing_is_the_nodes_resize(canopy):

@@ -110,6 +110,13 @@ def test_every_weight_learns(arch, image):
     assert [name for name, weight in network.named_parameters() if not weight.grad.any()] == []
 
 
+def test_scout_pools_the_same_features_while_it_trains(image):
+    network = build_network("scout", 3).eval()
+    deployed = network.encode(image)[0]
+    network.training = True  # itself alone, so that its norms stay as they are
+    torch.testing.assert_close(network.encode(image)[0], deployed, atol=1e-4, rtol=1e-4)
+
+
 def test_focal_loss_discounts_an_easy_photo():
     logits, target = torch.tensor([[0.9, 0.1]]).log(), torch.eye(1, 2)
     assert focal_loss(logits, target, 0) == pytest.approx(-np.log(0.9), rel=1e-4)

@@ -76,10 +76,12 @@ def test_a_search_resumes_as_if_unbroken(budget, dataset, tmp_path, monkeypatch)
     np.testing.assert_equal(Search(budget, reward, 7, 0, True).run(checkpoint), whole)
 
 
-@pytest.mark.parametrize("method", ["taylor", "slimming", "uniform"])
-def test_each_method_gives_a_smaller_bundle(method, bundle, structure, dataset, small_recipe, tmp_path):
+@pytest.mark.parametrize(("method", "levels"), [("taylor", 4), ("slimming", 1), ("uniform", 0)])
+def test_each_method_gives_a_smaller_bundle(method, levels, bundle, structure, dataset, small_recipe, tmp_path):
     recipe = replace(small_recipe, epochs=1)
+    bundle = replace(bundle, preprocessing=replace(bundle.preprocessing, denoise_levels=levels))
     pruned = prune_bundle(bundle, dataset, tmp_path / "out", Cut(method, 0.5, 0.4), recipe, bundle)
+    assert pruned.preprocessing == bundle.preprocessing
     after = Structure(pruned.network)
     assert (
         after.macs(after.widths)

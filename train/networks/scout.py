@@ -35,7 +35,7 @@ class Scout(Network):
         for block in chain.from_iterable(self.stages):
             trunk, widest = _with_widest(block, trunk)
             pooled.append(widest)
-        return torch.cat([functional.adaptive_avg_pool2d(part, 1) for part in pooled], 1).flatten(1), trunk
+        return torch.cat([_mean_of(part, self.training) for part in pooled], 1).flatten(1), trunk
 
     @torch.no_grad()
     def load_imagenet(self) -> None:
@@ -48,6 +48,13 @@ class Scout(Network):
         self.stem.weight.copy_(weight.flip(1))
         self.stem_norm.running_mean.mul_(gain).add_((weight * mean).sum((1, 2, 3)))
         self.stem_norm.running_var.add_(self.stem_norm.eps).mul_(gain**2)
+
+
+def _mean_of(part: Tensor, is_training: bool) -> Tensor:
+    if not is_training:
+        return functional.adaptive_avg_pool2d(part, 1)
+    # A pool's gradient is a whole map in another memory order, which slows every layer before it. A sum's is a view.
+    return part.sum((2, 3), keepdim=True) / (part.shape[2] * part.shape[3])
 
 
 def _with_widest(block: Any, trunk: Tensor) -> tuple[Tensor, Tensor]:

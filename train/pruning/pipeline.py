@@ -58,9 +58,9 @@ def prune_bundle(
     targets_of(dataset.train, bundle.labels)
     if lacking := sorted(set(bundle.labels) - set(dataset.labels)):
         raise DataError(f"there are no training photos of {', '.join(lacking)}, which fine-tuning would forget")
-    preprocessing = bundle.preprocessing
+    size, levels = bundle.preprocessing.size, bundle.preprocessing.denoise_levels
     recipe = replace(
-        recipe, arch=bundle.architecture["name"], size=preprocessing.size, visushrink=bool(preprocessing.denoise_levels)
+        recipe, arch=bundle.architecture["name"], size=size, visushrink=bool(levels), denoise_levels=levels
     )
     checkpoint = Checkpoint(out, dataset, bundle.id, cut, recipe, teacher and teacher.id)
     taught_by = Teacher.of(teacher, dataset.labels) if teacher else None

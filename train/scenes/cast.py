@@ -20,7 +20,7 @@ from train.scenes.outlines import Outline, mask_of, outlines_of
 
 # Of the scenes; the diseases share the rest.
 DRAWN_SHARES, HEALED_SHARE = {HEALTHY: 0.37, NOT_TEA: 0.06}, 0.16
-MAX_SOURCES = 2000  # of twins and grafts, which are held in memory
+MAX_SOURCES = 2000  # of twins and grafts, which each loader holds in memory: about 35 kB for each sick photo
 
 
 @dataclass(frozen=True)
@@ -87,13 +87,14 @@ def cast_of(samples: tuple[Sample, ...], min_side: int, augmentations: Collectio
 
     def study(sample: Sample) -> tuple[Photo, Graft | None]:
         photo = Photo(sample, min_side, outlines := outlines_of(sample))
-        if sample not in sources:
+        is_curable, is_donor = "healing" in augmentations and photo.boxes, "lesions" in augmentations and outlines
+        if sample not in sources or not (is_curable or is_donor):
             return photo, None
         pixels, boxes = photo.pixels(), photo.boxes
-        if "healing" in augmentations and boxes:
+        if is_curable:
             cured = healed(pixels, mask_of(boxes, outlines if len(outlines) == len(boxes) else []))
             photo = photo if cured is None else replace(photo, cure=fine_jpeg(cured))
-        return photo, graft_of(pixels, outlines[0]) if "lesions" in augmentations and outlines else None
+        return photo, graft_of(pixels, outlines[0]) if is_donor else None
 
     with ThreadPoolExecutor(usable_cores()) as pool:
         photos, grafts = zip(*track(pool.map(study, samples), "outlining leaves", len(samples)), strict=True)

@@ -13,7 +13,7 @@ from numpy.random import Generator
 from engine.resize import resize
 from train.scenes.healing import tints
 from train.scenes.outlines import Outline
-from train.scenes.textures import log_uniform
+from train.scenes.textures import log_uniform, turn_of
 
 LEAST_PX, MOST_PX = 70, 200  # a donor's length: smaller has no grain, and larger only takes memory
 LIVING_SHARE = 0.25  # the greenest part of a leaf, which shows its colour in health
@@ -60,7 +60,7 @@ def laid_on(
     """Its tissue and opacity in a view, with a lesion at `place`. `grey` and `light` are those of the leaf there."""
     middle = graft.middles[rng.integers(len(graft.middles))]
     scale = min(max(log_uniform(*ENLARGING, rng) * leaf_px / graft.leaf_px, 0.5), 3.5)
-    turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), scale)[:, :2] * [rng.choice((-1, 1)), 1]
+    turn = turn_of(rng.uniform(0, 360), scale, rng)
     laid = cv2.warpAffine(graft.pixels, np.column_stack([turn, place - turn @ middle]), light.shape[::-1])
     gain = light * np.float32((grey / graft.grey) ** rng.uniform(0.3, 0.9) * log_uniform(0.8, 1.3, rng))
     return cv2.convertScaleAbs(laid[..., :3] * gain[..., None]), laid[..., 3] / np.float32(255)

@@ -117,6 +117,8 @@ def _dead_tissue(
         halo = _ramp(depth, -rng.uniform(0.3, 0.9), 0) * leaf * rng.uniform(0.3, 0.85)
         view = blend(view, shaded(_tint((YELLOW, YELLOW, BLACK, PURPLE), rng), light), halo)
     texture = light * (1 + rng.uniform(0.03, 0.18) * rough(side, int(rng.integers(8, 40)), rng))
+    if rng.random() < 0.5:  # the grain of a sharp close-up, which only roads have in the photos
+        texture *= 1 + rng.uniform(0.03, 0.16) * clouds(side, round(side * rng.uniform(0.4, 1)), rng)
     if rng.random() < 0.3:  # rings of growth
         texture *= 1 + rng.uniform(0.04, 0.15) * np.sin(depth * rng.uniform(10, 35))
     if rng.random() < 0.25:  # fruiting bodies

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from engine.resize import resize
 from train.augment import LUMA
 from train.scenes.outlines import Outline
-from train.scenes.textures import blend, clouds, colour, log_uniform, one_of, rough, shaded
+from train.scenes.textures import blend, clouds, colour, log_uniform, one_of, rough, shaded, turn_of
 
 # The ranges of saturation and value.
 WHITE, PASTEL, COLOURED, DARK = (
@@ -67,7 +67,7 @@ def paste_leaf(
     if (shrink := 2 ** max(math.floor(-math.log2(scale)), 0)) > 1:  # a warp that shrinks by more than 2 skips pixels
         photo = resize(photo, *(length // shrink for length in photo.shape[1::-1]))
         edge, x, y, radius, scale = edge / shrink, x / shrink, y / shrink, radius / shrink, scale * shrink
-    turn = scale * _rotation(rng.uniform(0, 2 * math.pi)) * [rng.choice((-1, 1)), log_uniform(0.75, 1.1, rng)]
+    turn = turn_of(rng.uniform(0, 360), scale, rng, (1, log_uniform(0.75, 1.1, rng)))
     spare = side / 2 if anywhere else max(side / 2 - 0.8 * radius * scale, 0.08 * side)
     warp = np.column_stack([turn, side / 2 + rng.uniform(-spare, spare, 2) - turn @ (x, y)])
     points = np.round(16 * ((edge - 0.5) @ turn.T + warp[:, 2])).astype(np.int32)
@@ -95,7 +95,3 @@ def _with_shadow(ground: np.ndarray, opacity: np.ndarray, rng: Generator) -> np.
     shift = np.column_stack([np.eye(2), rng.uniform(-0.04, 0.04, 2) * len(ground)])
     shadow = cv2.blur(cv2.warpAffine(opacity, shift, opacity.shape), (int(rng.integers(5, 25)),) * 2)
     return blend(ground, np.zeros_like(ground), shadow * rng.uniform(0.1, 0.6))
-
-
-def _rotation(angle: float) -> np.ndarray:
-    return np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])

@@ -15,7 +15,7 @@ from train.scenes.healing import faded
 from train.scenes.lesions import MIN_LEAF_SHARE, draw_blemishes, draw_lesions
 from train.scenes.outlines import MASK_PX, mask_of
 from train.scenes.pasting import clutter, paste_leaf, plain_ground, retone
-from train.scenes.textures import log_uniform, one_of
+from train.scenes.textures import log_uniform, one_of, turn_of
 from train.transplant import transplant
 
 FADED = 0.5  # of the scenes of a sick photo that has a healed twin
@@ -182,12 +182,9 @@ def _subject(photo: Photo, rng: Generator) -> np.ndarray:
 
 def _framing(zoom: float, target: np.ndarray | None, rng: Generator) -> np.ndarray:
     """From a view to its photo, both as unit squares. It holds `target`, and stays inside the photo if it can."""
-    angle = math.pi / 2 * rng.integers(4) + (rng.uniform(-0.8, 0.8) if rng.random() < 0.4 else 0)
+    degrees = 90 * int(rng.integers(4)) + (rng.uniform(-45, 45) if rng.random() < 0.4 else 0)
     stretch = log_uniform(0.87, 1.15, rng)
-    turn = cv2.getRotationMatrix2D((0, 0), math.degrees(angle), 1 / zoom)[:, :2] * [
-        rng.choice((-1, 1)) * stretch,
-        1 / stretch,
-    ]
+    turn = turn_of(degrees, 1 / zoom, rng, (stretch, 1 / stretch))
     spare = abs(1 - 1 / zoom) / 2
     centre = rng.uniform(-spare, spare, 2) if target is None else target - 0.5 + rng.uniform(-0.35, 0.35, 2) / zoom
     return np.column_stack([turn, 0.5 + np.clip(centre, -spare, spare) - turn @ (0.5, 0.5)])

@@ -1,4 +1,4 @@
-"""Random fields and colours, for what is drawn."""
+"""Random fields, colours and turns, for what is drawn."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -33,6 +33,11 @@ def shaded(tint: np.ndarray, gain: np.ndarray) -> np.ndarray:
 
 def blend(under: np.ndarray, over: np.ndarray, opacity: np.ndarray) -> np.ndarray:
     return cv2.blendLinear(over, under, opacity, 1 - opacity)
+
+
+def turn_of(degrees: float, scale: float, rng: Generator, stretch: tuple[float, float] = (1, 1)) -> np.ndarray:
+    """A 2x2 matrix that stretches x and y, turns and scales. Half of the time it mirrors too."""
+    return cv2.getRotationMatrix2D((0, 0), degrees, scale)[:, :2] * stretch * (rng.choice((-1, 1)), 1)
 
 
 def one_of(choices: Sequence[Choice], rng: Generator) -> Choice:
