@@ -13,7 +13,7 @@ from engine.atlas import Atlas
 from engine.bundle import Bundle
 from engine.datasets import Dataset, Sample
 from engine.judge import Judge
-from engine.lessons import pack_lessons
+from engine.lessons import TINY, pack_lessons
 from engine.runners.base import Runner
 from engine.verdicts import HEALTHY, Calibration, damage_mask, doubts, is_damage, probabilities
 
@@ -63,6 +63,7 @@ def calibrated(
         max_doubt=max_doubt,
         unchecked_labels=tuple(label for label, enough in zip(labels, checked, strict=True) if not enough),
         unfamiliar=unfamiliar,
+        wariness=bundle.calibration.wariness,
         reaches=tuple(reaches),
     )
     lessons = fit_naming(trial, features[is_sick], targets[is_sick], is_val[is_sick], before)
@@ -88,8 +89,8 @@ def with_alarm(bundle: Bundle, runner: Runner, held_out: Sequence[Sample], false
     healthy = _at_most(unseen_healthy(bundle, held_out))
     if len(healthy) < MIN_HEALTHY_PHOTOS or not any(map(is_damage, bundle.labels)):
         return replace(bundle, calibration=replace(bundle.calibration, alarm_slope=UNFITTED_SLOPE))
-    chances = Judge(bundle).chances(outputs_of(runner, healthy, bundle.preprocessing, TILES_A_PHOTO))
-    logits = damage_logits(chances, bundle.labels)
+    judge, outputs = Judge(bundle), outputs_of(runner, healthy, bundle.preprocessing, TILES_A_PHOTO)
+    logits = log_odds(judge.chances(outputs), judge.damage, ~judge.damage) + np.log(judge.wariness(outputs))
     return replace(bundle, calibration=fit_alarm(bundle.calibration, logits, false_alarms))
 
 
@@ -107,9 +108,9 @@ def fit_alarm(calibration: Calibration, healthy_logits: np.ndarray, false_alarms
     return replace(calibration, false_alarms=false_alarms, alarm_logit=round(level, 3), alarm_slope=round(slope, 3))
 
 
-def damage_logits(chances: np.ndarray, labels: Sequence[str]) -> np.ndarray:
-    damage = damage_mask(labels)
-    return np.log((chances[:, damage].sum(1) + 1e-12) / (chances[:, ~damage].sum(1) + 1e-12))
+def log_odds(chances: np.ndarray, these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """Of one set of classes against another, in each view."""
+    return np.log((chances[:, these].sum(1) + TINY) / (chances[:, those].sum(1) + TINY))
 
 
 def fit_temperature(logits: np.ndarray, targets: np.ndarray) -> float:

@@ -61,6 +61,12 @@ class Judge:
         """Each view's calibrated probability of each label."""
         return self._with_lessons(self._sight(outputs))[0]
 
+    def wariness(self, outputs: Outputs) -> np.ndarray:
+        """How many times each view's odds of damage count against the alarm."""
+        sight = self._sight(outputs)
+        views = enumerate(self._with_lessons(sight)[0])
+        return np.array([self._calibration.wariness if self._is_stranger(c, sight, view) else 1 for view, c in views])
+
     def lessons_for(self, outputs: Outputs) -> list[tuple[Lesson, np.ndarray]]:
         """Each lesson, and how far it applies to each view."""
         return self._shares(self._sight(outputs))
@@ -100,7 +106,8 @@ class Judge:
 
     def _tile(self, box: Box, chances: np.ndarray, alarm: float, least: float, sight: _Sight, view: int) -> Tile:
         damaged = min(math.fsum(chances[self.damage]), 1.0)
-        is_flagged = damaged > alarm or self.damage.all()
+        is_doubtful = self._calibration.wariness * damaged * (1 - alarm) > alarm * (1 - damaged)
+        is_flagged = damaged > alarm or self.damage.all() or (is_doubtful and self._is_stranger(chances, sight, view))
         best = int(np.where(self.damage == is_flagged, chances, -1).argmax())
         label, confidence = self._labels[best], min(float(chances[best]), 1.0)
         if label in self._calibration.unchecked_labels:
@@ -112,6 +119,12 @@ class Judge:
         if confidence >= least and self._is_familiar(sight, view, best):
             return Tile(box, "diseased", label, confidence)
         return Tile(box, "unknown", None, damaged)
+
+    def _is_stranger(self, chances: np.ndarray, sight: _Sight, view: int) -> bool:
+        """Whether it would pass as healthy, though it is out of reach of every healthy centre."""
+        if not self._atlas or not self.healthy[np.where(self.damage, -1, chances).argmax()]:
+            return False
+        return bool((sight.remoteness[view, self.healthy[self._atlas.classes]] > 1).all())
 
     def _is_familiar(self, sight: _Sight, view: int, disease: int) -> bool:
         if not self._atlas:

@@ -25,6 +25,7 @@ class Calibration:
     unfamiliar: float | None = None  # and of known sick photos that may go unnamed
     alarm_logit: float = 0.0  # damage that is likelier than this is flagged, in a frame of one view
     alarm_slope: float = 0.0  # added for each factor of e in the number of views
+    wariness: float = 1.0  # the odds of damage count this many times in a view unlike all known healthy ones
     reaches: tuple[float, ...] = ()  # how far from each of the atlas's centres a view is still familiar
     max_doubt: float | None = None  # for a name; see `doubts`. Without it, being within reach decides
 

@@ -79,6 +79,7 @@ def make_bundle(fitted: Fitted, dataset: Dataset, recipe: Recipe, parents: list[
     """Export and calibrate. It has seen what its `parents` saw. `notes` join the record of the training."""
     log.info("exporting and calibrating epoch %d", fitted.best_epoch)
     preprocessing = recipe.preprocessing
+    stated = parents[0].calibration if "pruning" in notes else Calibration()
     graph = export_network(fitted.network, preprocessing)
     with CpuRunner(graph) as runner:
         bundle = Bundle(
@@ -86,7 +87,7 @@ def make_bundle(fitted: Fitted, dataset: Dataset, recipe: Recipe, parents: list[
             architecture={"name": recipe.arch},
             labels=dataset.labels,
             preprocessing=preprocessing,
-            calibration=Calibration(),
+            calibration=Calibration(wariness=stated.wariness),
             features=b"",
             reference=record_reference(runner, preprocessing),
             training={
@@ -101,5 +102,4 @@ def make_bundle(fitted: Fitted, dataset: Dataset, recipe: Recipe, parents: list[
             }
             | notes,
         )
-        stated = parents[0].calibration if "pruning" in notes else bundle.calibration
         return calibrated(bundle, runner, dataset, stated.false_alarms, stated.unfamiliar)

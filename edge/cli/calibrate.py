@@ -1,6 +1,7 @@
 """`edge calibrate`."""
 
 import logging
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -9,6 +10,8 @@ from edge.cli.calibrate_camera import camera
 from edge.cli.options import DataArgument, ModelOption, OutOption, share_option
 from edge.cli.terminal import show
 from engine.errors import DataError, TeascoutError
+
+MAX_WARINESS = 20
 
 log = logging.getLogger(__name__)
 calibrate = typer.Typer(name="calibrate", help="Fit things after training.")
@@ -28,6 +31,14 @@ def confidence(
         float | None,
         share_option(0.5, "Of known sick photos, to go unnamed. Left out: 0.005."),
     ] = None,
+    wariness: Annotated[
+        float | None,
+        typer.Option(
+            metavar="TIMES",
+            help=f"From 1 to {MAX_WARINESS}: how many times the odds of damage count on leaves unlike the known "
+            "healthy ones. Left out: the bundle's.",
+        ),
+    ] = None,
 ) -> None:
     """Set the alarm for a rate of false alarms, from healthy photos. With photos of every class, also fit the
     temperature and the test of unfamiliarity."""
@@ -37,6 +48,10 @@ def confidence(
     from engine.runners.cpu import CpuRunner
 
     bundle = Bundle.load(model)
+    if wariness is not None:
+        if not 1 <= wariness <= MAX_WARINESS:
+            raise TeascoutError(f"--wariness is from 1, which is none, to {MAX_WARINESS}; {wariness:g} is outside that")
+        bundle = replace(bundle, calibration=replace(bundle.calibration, wariness=wariness))
     brought = {sample.label for part in list_sources(data, bundle.labels) for sample in part}
     dataset = read_dataset(data, bundle) if brought == set(bundle.labels) else read_unsplit(data, bundle)
     is_whole = brought == set(bundle.labels) and covers(dataset, bundle)
@@ -44,6 +59,8 @@ def confidence(
         raise DataError(
             "--unfamiliar needs training and validation photos of each class of a bundle that is not adapted"
         )
+    if bundle.calibration.wariness > 1 and not (is_whole or bundle.calibration.reaches):
+        raise DataError("--wariness needs a test of unfamiliarity; bring training and validation photos of each class")
     unseen = dataset.val if is_whole else dataset.val + dataset.train
     healthy = len(unseen_healthy(bundle, unseen))
     if healthy < MIN_HEALTHY_PHOTOS and (false_alarms or not is_whole):
@@ -69,6 +86,8 @@ def confidence(
     )
     alarms = (f"{fitted.alarm_for(views):.3f}" for views in (1, 8))
     show("a view is flagged above a chance of damage of {} alone, and {} among 8 tiles".format(*alarms))
+    if fitted.wariness > 1:
+        show(f"its odds count {fitted.wariness:g} times if it is unlike the healthy photos that the bundle has learnt")
     if dataset.left_out:
         raise TeascoutError(f"it was calibrated without {dataset.left_out} unreadable photos, named above")
 

@@ -21,6 +21,7 @@ def describe(bundle: BundleArgument = Path("starter"), as_json: JsonOption = Fal
         "pruned_from": training.get("pruning", {}).get("from"),
         "adapted_from": [step["from"] for step in training.get("adapted", ())],
         "false_alarms": opened.calibration.false_alarms,
+        "wariness": opened.calibration.wariness,
         "int8_layers": len(opened.int8_ranges),
     }
     if as_json:

@@ -56,6 +56,20 @@ def test_a_healthy_stranger_stays_healthy(judged):
     assert judged((0.97, 0.01, 0.01, 0.01), features=(99, 99), reaches=(1, 3, 1)).status == "healthy"
 
 
+@pytest.mark.parametrize(
+    ("chances", "features", "wariness", "status"),
+    [
+        ((0.59, 0.01, 0.39, 0.01), (99, 99), 2, "unknown"),
+        ((0.59, 0.01, 0.39, 0.01), (99, 99), 1, "healthy"),
+        ((0.59, 0.01, 0.39, 0.01), (5, 0), 2, "healthy"),
+        ((0.69, 0.01, 0.29, 0.01), (99, 99), 2, "healthy"),
+        ((0.01, 0.59, 0.39, 0.01), (99, 99), 2, "not_tea"),
+    ],
+)
+def test_a_wary_bundle_asks_more_of_a_stranger_that_would_pass_as_healthy(judged, chances, features, wariness, status):
+    assert judged(chances, features=features, reaches=(1, 3, 1), wariness=wariness).status == status
+
+
 def test_a_model_of_diseases_alone_always_sees_damage(judged):
     assert judged((0.6, 0.4), tiles=200, labels=("mite", "rust"), alarm_slope=20).label == "mite"
 

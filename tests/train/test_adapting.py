@@ -146,6 +146,33 @@ def test_the_alarm_is_set_from_healthy_photos_alone(small, drawn_set, tmp_path):
     assert_one_line_error(edge("calibrate", "confidence", seen, *options), "not trained on")
 
 
+def test_a_wary_bundle_holds_its_rate_on_the_strange_canopy_that_it_is_calibrated_on(small, tmp_path):
+    photos(tmp_path / "estate", "healthy", range(100, 112))
+    bundle = Bundle.load(small)
+    sure, strange = (
+        replace(bundle, calibration=replace(bundle.calibration, reaches=(reach,) * len(bundle.calibration.reaches)))
+        for reach in (1e6, 1e-6)
+    )
+    fitted = []
+    for index, each in enumerate((sure, strange)):
+        each.save(path := tmp_path / f"{index}.bundle")
+        options = (
+            "calibrate",
+            "confidence",
+            tmp_path / "estate",
+            "--model",
+            path,
+            "--out",
+            path,
+            "--false-alarms",
+            0.3,
+        )
+        assert "count 3 times" in edge(*options, "--wariness", 3).stdout
+        fitted.append(Bundle.load(path).calibration)
+    assert fitted[1].alarm_logit - fitted[0].alarm_logit == pytest.approx(np.log(3), abs=0.01)
+    assert_one_line_error(edge(*options, "--wariness", "nan"), "from 1")
+
+
 def test_photos_that_cannot_do_the_job_change_nothing(small, tmp_path):
     photos(tmp_path / "few", "healthy", range(100, 103))
     with pytest.raises(TeascoutError, match="calibrate confidence"):

@@ -80,8 +80,9 @@ def test_a_search_resumes_as_if_unbroken(budget, dataset, tmp_path, monkeypatch)
 def test_each_method_gives_a_smaller_bundle(method, levels, bundle, structure, dataset, small_recipe, tmp_path):
     recipe = replace(small_recipe, epochs=1)
     bundle = replace(bundle, preprocessing=replace(bundle.preprocessing, denoise_levels=levels))
+    bundle = replace(bundle, calibration=replace(bundle.calibration, wariness=2))
     pruned = prune_bundle(bundle, dataset, tmp_path / "out", Cut(method, 0.5, 0.4), recipe, bundle)
-    assert pruned.preprocessing == bundle.preprocessing
+    assert (pruned.preprocessing, pruned.calibration.wariness) == (bundle.preprocessing, 2)
     after = Structure(pruned.network)
     assert (
         after.macs(after.widths)

@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from calibrate.confidence import MIN_HEALTHY_PHOTOS, MIN_VALIDATION_PHOTOS, damage_logits, fit_alarm
+from calibrate.confidence import MIN_HEALTHY_PHOTOS, MIN_VALIDATION_PHOTOS, fit_alarm, log_odds
 from calibrate.features import USUAL_REACH, cluster, fit_reaches, own_distances
 from calibrate.photos import spread_over_classes, targets_of
 from calibrate.regression import SHARPNESSES, Regression
@@ -17,7 +17,7 @@ from engine.bundle import Bundle
 from engine.datasets import Sample
 from engine.errors import DataError
 from engine.judge import Judge
-from engine.lessons import TINY, Lesson, pack_lessons, unpack_lessons
+from engine.lessons import Lesson, pack_lessons, unpack_lessons
 from engine.progress import track
 from engine.runners.base import Outputs
 from engine.verdicts import is_damage
@@ -174,7 +174,8 @@ class _Adaptation:
         calibration, healthy = self.old.calibration, self.judge.healthy[targets]
         if healthy.sum() < MIN_HEALTHY_PHOTOS:
             return 0
-        here = fit_alarm(calibration, damage_logits(chances[healthy], self.widened.labels), calibration.false_alarms)
+        logits = log_odds(chances[healthy], self.judge.damage, ~self.judge.damage)
+        here = fit_alarm(calibration, logits, calibration.false_alarms)
         return max(here.alarm_logit - calibration.alarm_logit, 0)
 
     def _vigilance(self) -> np.ndarray:
@@ -183,8 +184,8 @@ class _Adaptation:
         if healthy[self.targets].any() or not healthy.any():
             return np.zeros(())
         sick = self.before[damage[self.targets[: len(self.before)]]]
-        faint = np.quantile(np.log((sick[:, damage].sum(1) + TINY) / (sick[:, healthy].sum(1) + TINY)), MISSED_SHARE)
-        spent = sum(lesson.vigilance for lesson in unpack_lessons(self.old.lessons))
+        faint = np.quantile(log_odds(sick, damage, healthy), MISSED_SHARE)
+        spent = np.log(self.old.calibration.wariness) + sum(old.vigilance for old in unpack_lessons(self.old.lessons))
         return np.array(max(min(self.old.calibration.alarm_logit - faint, MAX_VIGILANCE - spent), 0.0))
 
     def _distances(self, trial: _Trial) -> np.ndarray:
