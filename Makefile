@@ -53,8 +53,8 @@ bench: $(VENV)/dev.stamp .venv-peer/peer.stamp
 # DATA is the folder that holds bush and sickness. After a kill, the same command resumes.
 STARTER_PHOTOS = "$(DATA)/bush" "$(DATA)/sickness"
 starter: build/starter/pruned.bundle
-	$(BIN)/edge calibrate confidence $(STARTER_PHOTOS) --model $< --false-alarms 0.015 --unfamiliar 0.05 \
-		--out build/starter/fitted.bundle
+	$(BIN)/edge calibrate confidence $(STARTER_PHOTOS) --model $< --false-alarms 0.013 --unfamiliar 0.06 \
+		--wariness 2.5 --out build/starter/fitted.bundle
 	$(BIN)/edge calibrate int8 $(STARTER_PHOTOS) --model build/starter/fitted.bundle --out engine/starter/starter.bundle
 
 build/starter/pruned.bundle: build/starter/whole.bundle

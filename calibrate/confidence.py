@@ -8,13 +8,14 @@ import numpy as np
 
 from calibrate.features import USUAL_UNFAMILIAR, fit_atlas, fit_reaches, own_distances, upper_limit
 from calibrate.naming import fit_naming
-from calibrate.photos import outputs_of, spread_over_classes, targets_of
+from calibrate.photos import batches, outputs_of, spread_over_classes, targets_of
 from engine.atlas import Atlas
 from engine.bundle import Bundle
 from engine.datasets import Dataset, Sample
 from engine.judge import Judge
 from engine.lessons import TINY, pack_lessons
-from engine.runners.base import Runner
+from engine.runners.base import Outputs, Runner
+from engine.second_look import with_mirrors
 from engine.verdicts import HEALTHY, Calibration, damage_mask, doubts, is_damage, probabilities
 
 MIN_VALIDATION_PHOTOS = 4
@@ -23,6 +24,7 @@ TEMPERATURES = np.geomspace(0.25, 4, 161)
 USUAL_FALSE_ALARMS = 0.05
 MIN_HEALTHY_PHOTOS, TILES_A_PHOTO, TAIL_SHARE = 10, 4, 0.2
 UNFITTED_SLOPE = 0.5
+SECOND_LOOK = 0.9  # in logits. Of the views near the alarm, a mirror moves about one in ten further
 BEYOND_REACH = 0.03  # of the sick validation photos
 MAX_PHOTOS = 2000  # for each of the fits, so that their memory has a limit
 
@@ -89,9 +91,13 @@ def with_alarm(bundle: Bundle, runner: Runner, held_out: Sequence[Sample], false
     healthy = _at_most(unseen_healthy(bundle, held_out))
     if len(healthy) < MIN_HEALTHY_PHOTOS or not any(map(is_damage, bundle.labels)):
         return replace(bundle, calibration=replace(bundle.calibration, alarm_slope=UNFITTED_SLOPE))
-    judge, outputs = Judge(bundle), outputs_of(runner, healthy, bundle.preprocessing, TILES_A_PHOTO)
+    inputs = batches(healthy, bundle.preprocessing, tiles=TILES_A_PHOTO)
+    # All get the second look, since the alarm that would choose them is yet to be fitted.
+    looks = [with_mirrors(runner.run(batch), batch, np.ones(len(batch), bool), runner) for batch in inputs]
+    judge, outputs = Judge(bundle), Outputs.joined(looks)
     logits = log_odds(judge.chances(outputs), judge.damage, ~judge.damage) + np.log(judge.wariness(outputs))
-    return replace(bundle, calibration=fit_alarm(bundle.calibration, logits, false_alarms))
+    calibration = fit_alarm(bundle.calibration, logits, false_alarms)
+    return replace(bundle, calibration=replace(calibration, second_look=SECOND_LOOK))
 
 
 def fit_alarm(calibration: Calibration, healthy_logits: np.ndarray, false_alarms: float | None) -> Calibration:

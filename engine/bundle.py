@@ -18,7 +18,7 @@ from engine.precisions import Precision
 from engine.preprocessing import Preprocessing
 from engine.verdicts import Calibration
 
-FORMAT_VERSION = 3  # 2 adds the atlas, fitted alarms, lessons and networks without VisuShrink; 3 adds wariness
+FORMAT_VERSION = 3  # docs/bundle.md says what each adds
 STARTER = Path(__file__).parent / "starter" / "starter.bundle"
 MANIFEST, NETWORK, FEATURES, REFERENCE = "manifest.json", "network.onnx", "features.npz", "reference.npz"
 LESSONS = "lessons.npz"

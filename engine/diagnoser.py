@@ -13,6 +13,7 @@ from engine.pictures import Picture
 from engine.precisions import Backend, Precision
 from engine.quality import NO_LIMITS, USUAL_LIMITS, QualityLimits, find_fault
 from engine.runners.choice import open_runner
+from engine.second_look import look_at
 from engine.tiling import Box, Tiles, photo_grid, tile_boxes
 from engine.trace import Trace, timed
 from engine.verdicts import Diagnosis, Tile
@@ -87,7 +88,7 @@ class Diagnoser:
         tiles = [Tile.unusable(box) for box in views.boxes]
         maps: list[np.ndarray | None] = [None] * len(tiles)
         usable = [index for index, is_usable in enumerate(views.usable) if is_usable]
-        outputs = self.runner.run(views.batch, trace, alone) if usable else None
+        outputs = look_at(views.batch, len(usable), self.bundle, self.runner, trace, alone) if usable else None
         with timed("verdict", trace):
             if outputs:
                 judged = self._judge.tiles(outputs, [views.boxes[index] for index in usable])

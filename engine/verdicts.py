@@ -26,11 +26,13 @@ class Calibration:
     alarm_logit: float = 0.0  # damage that is likelier than this is flagged, in a frame of one view
     alarm_slope: float = 0.0  # added for each factor of e in the number of views
     wariness: float = 1.0  # the odds of damage count this many times in a view unlike all known healthy ones
+    second_look: float = 0.0  # a view that is within this many logits of the alarm gets one
     reaches: tuple[float, ...] = ()  # how far from each of the atlas's centres a view is still familiar
     max_doubt: float | None = None  # for a name; see `doubts`. Without it, being within reach decides
 
-    def alarm_for(self, views: int) -> float:
-        return (1 + math.tanh((self.alarm_logit + self.alarm_slope * math.log(views)) / 2)) / 2
+    def alarm_for(self, views: int, shift: float = 0) -> float:
+        """As a chance of damage. `shift` is in logits."""
+        return (1 + math.tanh((self.alarm_logit + shift + self.alarm_slope * math.log(views)) / 2)) / 2
 
     def stored(self) -> dict[str, Any]:
         """Thresholds that were never fitted are left out, so that a bundle of format 1 keeps its form and its id."""

@@ -21,6 +21,7 @@ from engine.profiling.stages import time_runs
 from engine.progress import track
 from engine.quality import find_fault
 from engine.runners.base import MAX_BATCH
+from engine.second_look import look_at
 from engine.verdicts import NOT_TEA, Tile
 
 FORMAT_VERSION = 1
@@ -92,7 +93,7 @@ def _judge(
     with ThreadPoolExecutor(usable_cores()) as pool:
         for start in track(range(0, len(samples), step), description):
             inputs, faulty = zip(*pool.map(prepare, range(start, min(start + step, len(samples)))), strict=True)
-            parts.append(judge.chances(outputs := diagnoser.runner.run(np.concatenate(inputs))))
+            parts.append(judge.chances(outputs := look_at(np.concatenate(inputs), 1, bundle, diagnoser.runner)))
             judged = zip(judge.photos(outputs), np.ravel(faulty), strict=True)
             verdicts += [Tile.unusable(WHOLE) if fault else tile for tile, fault in judged]
     chances, kinds = np.concatenate(parts), len(hardships)

@@ -63,14 +63,14 @@ def test_a_bundle_of_format_1_opens_with_its_id_and_its_statistics(tmp_path, sta
     assert drawn.std(0) == pytest.approx(2, abs=0.15)
 
 
-def test_a_bundle_of_format_2_keeps_its_id_and_is_not_wary(tmp_path, starter):
+def test_a_bundle_of_format_2_keeps_its_id_and_its_verdicts(tmp_path, starter):
     def older(content):
         manifest = json.loads(content) | {"format": 2}
-        manifest["calibration"].pop("wariness", None)
+        del manifest["calibration"]["wariness"], manifest["calibration"]["second_look"]
         return json.dumps(manifest)
 
     old = Bundle.load(path := rewritten(tmp_path / "old.bundle", MANIFEST, older))
-    assert old.calibration == replace(starter.calibration, wariness=1)
+    assert old.calibration == replace(starter.calibration, wariness=1, second_look=0)
     stored = json.loads(zipfile.Path(path, MANIFEST).read_bytes())["calibration"]
     assert json.dumps(old.calibration.stored()) == json.dumps(stored)  # which the id is a hash of
 

@@ -92,12 +92,13 @@ def test_a_bundle_of_format_1_can_be_adapted(small, tmp_path):
 @pytest.mark.parametrize(("alarm", "with_healthy", "wanted"), [(40, False, 0.8), (40, True, 0), (-40, False, 0)])
 def test_missed_sick_photos_ease_the_alarm_once_and_by_little(small, tmp_path, alarm, with_healthy, wanted):
     bundle = Bundle.load(small)
-    bundle = replace(bundle, calibration=replace(bundle.calibration, alarm_logit=alarm))
+    bundle = replace(bundle, calibration=replace(bundle.calibration, alarm_logit=alarm, wariness=3))
     if with_healthy:
         photos(tmp_path, "healthy", range(130, 136))
     photos(tmp_path, "ash", range(100, 108))
     twice = adapted(adapted(bundle, tmp_path).bundle, tmp_path).bundle
     assert [lesson.vigilance for lesson in unpack_lessons(twice.lessons)[-2:]] == [wanted, 0]
+    assert twice.calibration.wariness * np.exp(wanted) == pytest.approx(3, abs=0.01)
 
 
 def test_vigilance_multiplies_the_odds_of_damage_and_a_lesson_stored_without_it_has_none():

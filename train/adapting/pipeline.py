@@ -111,7 +111,8 @@ class _Adaptation:
         few = (
             label for label, n in zip(labels, held, strict=True) if label not in trusted and n < MIN_VALIDATION_PHOTOS
         )
-        calibration = replace(self.old.calibration, unchecked_labels=tuple(few))
+        wariness = max(self.old.calibration.wariness / float(np.exp(vigilance)), 1.0)  # the two must not multiply
+        calibration = replace(self.old.calibration, unchecked_labels=tuple(few), wariness=round(wariness, 3))
         if not calibration.reaches:  # it has always named without a test of unfamiliarity
             calibration = replace(calibration, max_doubt=ANY_DOUBT)
 
@@ -185,7 +186,7 @@ class _Adaptation:
             return np.zeros(())
         sick = self.before[damage[self.targets[: len(self.before)]]]
         faint = np.quantile(log_odds(sick, damage, healthy), MISSED_SHARE)
-        spent = np.log(self.old.calibration.wariness) + sum(old.vigilance for old in unpack_lessons(self.old.lessons))
+        spent = sum(lesson.vigilance for lesson in unpack_lessons(self.old.lessons))
         return np.array(max(min(self.old.calibration.alarm_logit - faint, MAX_VIGILANCE - spent), 0.0))
 
     def _distances(self, trial: _Trial) -> np.ndarray:
