@@ -47,11 +47,11 @@ class Judge:
 
     def tiles(self, outputs: Outputs, boxes: Sequence[Box]) -> list[Tile]:
         """For the views of one frame, which share its allowance of false alarms."""
-        return self._judged(outputs, boxes, self._calibration.alarm_for(len(boxes)))
+        return self._judged(outputs, boxes, len(boxes))
 
     def photos(self, outputs: Outputs) -> list[Tile]:
         """For views that each stand alone."""
-        return self._judged(outputs, [WHOLE] * len(outputs.logits), self._calibration.alarm_for(1))
+        return self._judged(outputs, [WHOLE] * len(outputs.logits), 1)
 
     def answers(self, outputs: Outputs) -> np.ndarray:
         """For scoring: each photo's label, or its status where it has none."""
@@ -62,7 +62,7 @@ class Judge:
         return self._with_lessons(self._sight(outputs))[0]
 
     def wariness(self, outputs: Outputs) -> np.ndarray:
-        """How many times each view's odds of damage count against the alarm."""
+        """How many times each view's odds of damage count against the alarm, if it stands alone."""
         sight = self._sight(outputs)
         views = enumerate(self._with_lessons(sight)[0])
         return np.array([self._calibration.wariness if self._is_stranger(c, sight, view) else 1 for view, c in views])
@@ -95,18 +95,19 @@ class Judge:
             taught += share * (1 - taught) * bool(len(lesson.centres))
         return chances, taught
 
-    def _judged(self, outputs: Outputs, boxes: Sequence[Box], alarm: float) -> list[Tile]:
+    def _judged(self, outputs: Outputs, boxes: Sequence[Box], views_a_frame: int) -> list[Tile]:
         chances, taught = self._with_lessons(sight := self._sight(outputs))
         at_estate = ESTATE_MIN_SHARE * chances[:, self.damage].sum(1)
         least = taught * at_estate + (1 - taught) * self._calibration.min_confidence
         return [
-            self._tile(box, chances[view], alarm, least[view], sight, view) if sound else Tile.unusable(box)
+            self._tile(box, chances[view], views_a_frame, least[view], sight, view) if sound else Tile.unusable(box)
             for view, (box, sound) in enumerate(zip(boxes, sight.is_sound, strict=True))
         ]
 
-    def _tile(self, box: Box, chances: np.ndarray, alarm: float, least: float, sight: _Sight, view: int) -> Tile:
+    def _tile(self, box: Box, chances: np.ndarray, among: int, least: float, sight: _Sight, view: int) -> Tile:
         damaged = min(math.fsum(chances[self.damage]), 1.0)
-        is_doubtful = self._calibration.wariness * damaged * (1 - alarm) > alarm * (1 - damaged)
+        alarm, wariness = self._calibration.alarm_for(among), self._calibration.wariness_for(among)
+        is_doubtful = wariness * damaged * (1 - alarm) > alarm * (1 - damaged)
         is_flagged = damaged > alarm or self.damage.all() or (is_doubtful and self._is_stranger(chances, sight, view))
         best = int(np.where(self.damage == is_flagged, chances, -1).argmax())
         label, confidence = self._labels[best], min(float(chances[best]), 1.0)

@@ -19,10 +19,8 @@ def look_at(
         return outputs
     chances = probabilities(outputs.logits, calibration.temperature)
     damaged = chances[:, damage_mask(bundle.labels[: chances.shape[1]])].sum(1)
-    least, most = (
-        calibration.alarm_for(views_a_frame, shift)
-        for shift in (-calibration.second_look - math.log(calibration.wariness), calibration.second_look)
-    )
+    margin, eased = calibration.second_look, math.log(calibration.wariness_for(views_a_frame))
+    least, most = (calibration.alarm_for(views_a_frame, shift) for shift in (-margin - eased, margin))
     return with_mirrors(outputs, batch, (least < damaged) & (damaged < most), runner, trace, alone)
 
 

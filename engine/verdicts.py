@@ -34,6 +34,10 @@ class Calibration:
         """As a chance of damage. `shift` is in logits."""
         return (1 + math.tanh((self.alarm_logit + shift + self.alarm_slope * math.log(views)) / 2)) / 2
 
+    def wariness_for(self, views: int) -> float:
+        """Tiles are mostly of video, whose smear and compression make strangers of familiar leaves too."""
+        return self.wariness if views == 1 else 1.0
+
     def stored(self) -> dict[str, Any]:
         """Thresholds that were never fitted are left out, so that a bundle of format 1 keeps its form and its id."""
         first = ("temperature", "min_confidence", "unchecked_labels")

@@ -36,7 +36,7 @@ def confidence(
         typer.Option(
             metavar="TIMES",
             help=f"From 1 to {MAX_WARINESS}: how many times the odds of damage count on leaves unlike the known "
-            "healthy ones. Left out: the bundle's.",
+            "healthy ones. Left out: the bundle's, or 1 if the alarm alone is fitted.",
         ),
     ] = None,
 ) -> None:
@@ -48,10 +48,8 @@ def confidence(
     from engine.runners.cpu import CpuRunner
 
     bundle = Bundle.load(model)
-    if wariness is not None:
-        if not 1 <= wariness <= MAX_WARINESS:
-            raise TeascoutError(f"--wariness is from 1, which is none, to {MAX_WARINESS}; {wariness:g} is outside that")
-        bundle = replace(bundle, calibration=replace(bundle.calibration, wariness=wariness))
+    if wariness is not None and not 1 <= wariness <= MAX_WARINESS:
+        raise TeascoutError(f"--wariness is from 1, which is none, to {MAX_WARINESS}; {wariness:g} is outside that")
     brought = {sample.label for part in list_sources(data, bundle.labels) for sample in part}
     dataset = read_dataset(data, bundle) if brought == set(bundle.labels) else read_unsplit(data, bundle)
     is_whole = brought == set(bundle.labels) and covers(dataset, bundle)
@@ -59,7 +57,10 @@ def confidence(
         raise DataError(
             "--unfamiliar needs training and validation photos of each class of a bundle that is not adapted"
         )
-    if bundle.calibration.wariness > 1 and not (is_whole or bundle.calibration.reaches):
+    # An alarm that is fitted to a farm's own canopy needs no allowance for that farm being strange.
+    wariness = wariness or (bundle.calibration.wariness if is_whole else 1.0)
+    bundle = replace(bundle, calibration=replace(bundle.calibration, wariness=wariness))
+    if wariness > 1 and not (is_whole or bundle.calibration.reaches):
         raise DataError("--wariness needs a test of unfamiliarity; bring training and validation photos of each class")
     unseen = dataset.val if is_whole else dataset.val + dataset.train
     healthy = len(unseen_healthy(bundle, unseen))
@@ -87,7 +88,7 @@ def confidence(
     alarms = (f"{fitted.alarm_for(views):.3f}" for views in (1, 8))
     show("a view is flagged above a chance of damage of {} alone, and {} among 8 tiles".format(*alarms))
     if fitted.wariness > 1:
-        show(f"its odds count {fitted.wariness:g} times if it is unlike the healthy photos that the bundle has learnt")
+        show(f"alone, its odds count {fitted.wariness:g} times if it is unlike the bundle's own healthy photos")
     if dataset.left_out:
         raise TeascoutError(f"it was calibrated without {dataset.left_out} unreadable photos, named above")
 

@@ -70,6 +70,10 @@ def test_a_wary_bundle_asks_more_of_a_stranger_that_would_pass_as_healthy(judged
     assert judged(chances, features=features, reaches=(1, 3, 1), wariness=wariness).status == status
 
 
+def test_wariness_is_not_for_tiles(judged):
+    assert judged((0.59, 0.01, 0.39, 0.01), 2, (99, 99), reaches=(1, 3, 1), wariness=2).status == "healthy"
+
+
 def test_a_model_of_diseases_alone_always_sees_damage(judged):
     assert judged((0.6, 0.4), tiles=200, labels=("mite", "rust"), alarm_slope=20).label == "mite"
 

@@ -172,6 +172,8 @@ def test_a_wary_bundle_holds_its_rate_on_the_strange_canopy_that_it_is_calibrate
         fitted.append(Bundle.load(path).calibration)
     assert fitted[1].alarm_logit - fitted[0].alarm_logit == pytest.approx(np.log(3), abs=0.01)
     assert_one_line_error(edge(*options, "--wariness", "nan"), "from 1")
+    assert edge(*options).returncode == 0
+    assert Bundle.load(path).calibration.wariness == 1
 
 
 def test_photos_that_cannot_do_the_job_change_nothing(small, tmp_path):
