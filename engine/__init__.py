@@ -1,5 +1,6 @@
 """Pixels to diagnosis."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,9 @@ if TYPE_CHECKING:
     from engine.diagnoser import Diagnoser
     from engine.verdicts import Diagnosis, Tile
     from engine.visushrink import denoise
+
+# ONNX Runtime reports to Microsoft unless it finds this as it loads. Child processes inherit it.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = ["BackendError", "BundleError", "Diagnoser", "Diagnosis", "PictureError", "TeascoutError", "Tile", "denoise"]
 
