@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from calibrate.scores import macro_f1
-from engine.verdicts import HEALTHY, NOT_TEA
+from engine.results import HEALTHY, NOT_TEA
 
 BUSH_CLASSES = ("healthy", "leaf_rust", "mosquito_bug", "red_spider_mite")
 SHARED_DISEASES = ("algal_spot", "brown_blight")  # those of tddet that the starter was taught

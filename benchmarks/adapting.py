@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.accuracy import scores
-from engine.verdicts import is_damage
+from engine.results import is_damage
 
 PHOTOS_A_CLASS = 20
 TRIALS = (("tddet", False), ("datta", False), ("datta", True))  # the set, and whether its sick classes alone

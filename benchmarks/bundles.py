@@ -6,8 +6,8 @@ from statistics import median
 
 from benchmarks.timing import median_ms
 from engine.bundle import Bundle
-from engine.reference import reference_views
 from engine.runners.choice import open_runner
+from engine.runners.reference import reference_views
 
 ROUNDS, VIEWS_IN_A_ROUND = 5, 48
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from benchmarks.inputs import write_photos
 from benchmarks.timing import run_of
-from engine.pictures import read_picture
+from engine.images.pictures import read_picture
 from tests.support.processes import EDGE
 
 Row = tuple[str, tuple[object, ...]]  # the input in words, and the arguments

@@ -8,13 +8,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from calibrate.evaluation.hardships import motion_blur
+from calibrate.evaluation.corruptions import motion_blur
 from edge.findings.looks import DAMAGED, heat_of
 from engine import Diagnoser
 from engine.datasets import Sample, list_sources
-from engine.pictures import Picture
-from engine.resize import resize
-from engine.verdicts import HEALTHY, is_damage
+from engine.images.pictures import Picture
+from engine.images.resize import resize
+from engine.results import HEALTHY, is_damage
 
 TILE_PX, HEAT_PX = 448, 56
 LEAF_SHARES = (0.9, 0.6, 0.45, 0.33, 0.25, 0.17)  # the leaf's length over the tile's side

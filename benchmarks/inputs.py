@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from engine.drawing import draw_canopy
+from engine.images.drawing import draw_canopy
 
 DIFFERENT_PHOTOS = 4
 CODECS = {

@@ -7,12 +7,12 @@ from pathlib import Path
 from statistics import median
 
 from engine.datasets import Dataset, list_sources
-from engine.heap import keep_freed_memory
-from train.fitting import Trainer
-from train.loading import Batches
+from engine.runtime.heap import keep_freed_memory
+from train.fitting.loading import Batches
+from train.fitting.reduced import reduced_copies
+from train.fitting.trainer import Trainer
 from train.pipeline import starting_network
 from train.recipe import Recipe
-from train.reduced import reduced_copies
 
 STEPS = 12
 

@@ -23,7 +23,7 @@ from edge.dashboard.outlines import Outlines
 from edge.dashboard.records import Coverage, Envelope, Finding
 from edge.dashboard.store import Store
 from edge.evidence import jpeg_of
-from engine.drawing import draw_canopy
+from engine.images.drawing import draw_canopy
 
 ZONE = "Asia/Kolkata"
 DISEASES = ("mosquito_bug", "red_spider", "brown_blight", "grey_blight", "algal_spot", None)

@@ -19,9 +19,9 @@ from benchmarks.inputs import drawn_frame, noisy, write_photos
 from benchmarks.timing import Run, median_ms, run_of
 from engine import Diagnoser, denoise
 from engine.bundle import Bundle
-from engine.cores import usable_cores
-from engine.resize import resize
-from engine.tiling import tile_boxes
+from engine.images.resize import resize
+from engine.images.tiling import tile_boxes
+from engine.runtime.cores import usable_cores
 from tests.support.processes import EDGE, REPOSITORY
 
 CALLS, PHOTOS = 60, 24

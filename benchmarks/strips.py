@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from engine.verdicts import HEALTHY, is_damage
+from engine.results import HEALTHY, is_damage
 
 FPS = 10
 STOP_FRAMES = 50

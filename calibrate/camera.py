@@ -6,9 +6,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from engine.preprocessing import Preprocessing
-from engine.quality import USUAL_LIMITS, Quality, QualityLimits, find_fault, measure_quality
-from engine.tiling import tile_boxes
+from engine.images.tiling import tile_boxes
+from engine.preprocessing.inputs import Preprocessing
+from engine.preprocessing.quality import USUAL_LIMITS, Quality, QualityLimits, find_fault, measure_quality
 
 CARD_LEVELS = (50, 245)  # neither lost in noise nor clipped
 MAX_CARD_TEXTURE = 0.08

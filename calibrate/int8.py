@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from onnxruntime.quantization import CalibrationMethod, create_calibrator
 
-from calibrate.confidence import checked_classes
+from calibrate.confidence.fitting import checked_classes
 from calibrate.photos import batches, outputs_of, spread_over_classes, targets_of
 from calibrate.scores import macro_f1
 from engine.bundle import Bundle
@@ -21,12 +21,12 @@ from engine.errors import BackendError, DataError, TeascoutError
 from engine.graphs.int8 import QUANTISED_OPERATORS, OneBatch, int8_graph, quantisable_layers, quantised_only_in
 from engine.graphs.precision import derive_graph
 from engine.graphs.rules import check_rules
-from engine.judge import Judge
-from engine.precisions import Precision
-from engine.progress import track
-from engine.reference import check_reference
+from engine.postprocessing.postprocessor import Judge
 from engine.runners.base import Runner
 from engine.runners.cpu import CpuRunner
+from engine.runners.reference import check_reference
+from engine.runtime.precisions import Precision
+from engine.runtime.progress import track
 
 RANGE_PHOTOS, SENSITIVITY_PHOTOS = 128, 16
 PERCENTILE = 99.999  # the rarest activations are clipped, so that the rest get finer steps

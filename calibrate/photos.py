@@ -6,11 +6,11 @@ from itertools import chain, islice, zip_longest
 
 import numpy as np
 
-from engine.cores import usable_cores
 from engine.datasets import Sample
 from engine.errors import DataError
-from engine.preprocessing import Preprocessing
+from engine.preprocessing.inputs import Preprocessing
 from engine.runners.base import Outputs, Runner
+from engine.runtime.cores import usable_cores
 
 TILE_SIDES = (0.55, 0.8)  # as shares of the photo
 

@@ -32,7 +32,7 @@ from edge.switching import Switch, open_sent_model
 from edge.vitals import Metrics
 from engine.bundle import Bundle
 from engine.diagnoser import Diagnoser
-from engine.tiling import Tiles, parse_tiles
+from engine.images.tiling import Tiles, parse_tiles
 
 OUTBOX = "outbox.sqlite"
 # Raise it with any change that makes a file give other records, so that a new run replaces the old in a dashboard.

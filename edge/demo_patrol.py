@@ -11,7 +11,7 @@ import zmq
 
 from edge.evidence import jpeg_of
 from edge.position.fixes import Position, position_fields
-from engine.drawing import draw_canopy
+from engine.images.drawing import draw_canopy
 
 WIDTH, HEIGHT, FPS, STEP_PX, LEAF_PX = 1280, 720, 8, 128, 300
 PANEL_PX = 640

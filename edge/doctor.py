@@ -25,13 +25,13 @@ from edge.settings import Settings
 from edge.state import state_folder
 from edge.vitals import free_disk_mb, temperature_c
 from engine.diagnoser import Diagnoser
-from engine.drawing import draw_canopy
 from engine.errors import BackendError, TeascoutError
-from engine.pictures import read_picture
-from engine.preprocessing import Preprocessing
-from engine.quality import find_fault
-from engine.reference import check_reference
+from engine.images.drawing import draw_canopy
+from engine.images.pictures import read_picture
+from engine.preprocessing.inputs import Preprocessing
+from engine.preprocessing.quality import find_fault
 from engine.runners.choice import JETSON_RELEASE, gpu_device, tensorrt_expected
+from engine.runners.reference import check_reference
 
 LEAST_FREE_MB, HOT_C = 500, 90
 FIX_WAIT_S = 5.0

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from engine.resize import resize
+from engine.images.resize import resize
 
 EVIDENCE_PX, PREVIEW_PX = 640, 480
 SHARPNESS_PX = 224

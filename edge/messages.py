@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from edge.capture.frames import Moment
     from edge.findings.looks import Look
     from edge.pipeline import Result
-    from engine.verdicts import Diagnosis, Tile
+    from engine.results import Diagnosis, Tile
 
 VERSION = 1
 DIAGNOSIS, FINDING, COVERAGE, STATUS, PREVIEW = "diagnosis", "finding", "coverage", "status", "preview"

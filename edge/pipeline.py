@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from edge.capture.frames import Frames, Moment, PendingFrame, Source
 from edge.capture.framing import Framing, FramingError
 from edge.findings.looks import Look
-from engine.cores import usable_cores
 from engine.diagnoser import Diagnoser
 from engine.errors import BackendError, TeascoutError
-from engine.pictures import Picture
-from engine.tiling import Tiles, photo_grid
-from engine.verdicts import Diagnosis
+from engine.images.pictures import Picture
+from engine.images.tiling import Tiles, photo_grid
+from engine.results import Diagnosis
+from engine.runtime.cores import usable_cores
 
 POLL_S, JOIN_S = 0.1, 0.8
 MAX_DECODERS = 4  # each may hold a whole photo in memory

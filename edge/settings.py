@@ -11,7 +11,7 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Fiel
 
 from edge.link.endpoints import DEFAULT_ENDPOINT
 from engine.errors import TeascoutError
-from engine.precisions import Backend, Precision
+from engine.runtime.precisions import Backend, Precision
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -10,7 +10,7 @@ from edge.delivery.inbox import Inbox, Order
 from edge.delivery.protocol import FAILED, RUNNING, TRYING
 from edge.pipeline import Pipeline
 from engine.diagnoser import Diagnoser
-from engine.reference import check_reference, reference_views
+from engine.runners.reference import check_reference, reference_views
 
 TRIAL_FRAMES = 20
 

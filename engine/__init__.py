@@ -8,8 +8,8 @@ from engine.errors import BackendError, BundleError, PictureError, TeascoutError
 
 if TYPE_CHECKING:
     from engine.diagnoser import Diagnoser
-    from engine.verdicts import Diagnosis, Tile
-    from engine.visushrink import denoise
+    from engine.preprocessing.visushrink import denoise
+    from engine.results import Diagnosis, Tile
 
 # ONNX Runtime reports to Microsoft unless it finds this as it loads. Child processes inherit it.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -17,7 +17,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 __all__ = ["BackendError", "BundleError", "Diagnoser", "Diagnosis", "PictureError", "TeascoutError", "Tile", "denoise"]
 
 # Imported on first use: numba and ONNX Runtime take most of a second, and `edge --help` needs neither.
-_HOMES = {"Diagnoser": "diagnoser", "Diagnosis": "verdicts", "Tile": "verdicts", "denoise": "visushrink"}
+_HOMES = {"Diagnoser": "diagnoser", "Diagnosis": "results", "Tile": "results", "denoise": "preprocessing.visushrink"}
 
 
 def __getattr__(name: str) -> Any:

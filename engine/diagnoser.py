@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from engine.bundle import Bundle
-from engine.cores import share_out
 from engine.errors import TeascoutError
-from engine.judge import Judge
-from engine.pictures import Picture
-from engine.precisions import Backend, Precision
-from engine.quality import NO_LIMITS, USUAL_LIMITS, QualityLimits, find_fault
+from engine.images.pictures import Picture
+from engine.images.tiling import Box, Tiles, photo_grid, tile_boxes
+from engine.postprocessing.postprocessor import Judge
+from engine.postprocessing.second_look import look_at
+from engine.preprocessing.quality import NO_LIMITS, USUAL_LIMITS, QualityLimits, find_fault
+from engine.preprocessing.visushrink import check_image
+from engine.results import Diagnosis, Tile
 from engine.runners.choice import open_runner
-from engine.second_look import look_at
-from engine.tiling import Box, Tiles, photo_grid, tile_boxes
-from engine.trace import Trace, timed
-from engine.verdicts import Diagnosis, Tile
-from engine.visushrink import check_image
+from engine.runtime.cores import share_out
+from engine.runtime.precisions import Backend, Precision
+from engine.runtime.trace import Trace, timed
 
 
 @dataclass(frozen=True)

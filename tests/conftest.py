@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from engine import Diagnoser
 from engine.bundle import Bundle
-from engine.drawing import draw_canopy
+from engine.images.drawing import draw_canopy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")

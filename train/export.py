@@ -19,10 +19,10 @@ from engine.errors import TeascoutError
 from engine.graphs.folding import Weights, weights_of
 from engine.graphs.precision import HALF_SUFFIX, float_graph, plain_graph
 from engine.graphs.rules import OPSET, check_rules
-from engine.preprocessing import Preprocessing
-from engine.reference import reference_views
+from engine.preprocessing.inputs import Preprocessing
 from engine.runners.base import INPUT_NAME, Outputs
 from engine.runners.cpu import CpuRunner
+from engine.runners.reference import reference_views
 from train.networks import build_network
 
 TOLERANCE = 1e-3  # of an output's largest value

@@ -8,22 +8,22 @@ from typing import Any
 import torch
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
-from calibrate.confidence import MIN_VALIDATION_PHOTOS, calibrated
+from calibrate.confidence.fitting import MIN_VALIDATION_PHOTOS, calibrated
 from engine.bundle import Bundle
 from engine.datasets import Dataset
 from engine.errors import DataError, TeascoutError
-from engine.reference import record_reference
+from engine.results import Calibration
 from engine.runners.cpu import CpuRunner
-from engine.verdicts import Calibration
-from train.checkpoint import Checkpoint
+from engine.runners.reference import record_reference
 from train.export import export_network
-from train.fitting import Fitted, Trainer
+from train.fitting.checkpoint import Checkpoint
+from train.fitting.reduced import reduced_copies
+from train.fitting.teacher import Teacher
+from train.fitting.trainer import Fitted, Trainer
 from train.networks import build_network
 from train.networks.base import Network
 from train.networks.from_timm import TimmNetwork
 from train.recipe import Recipe
-from train.reduced import reduced_copies
-from train.teacher import Teacher
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from engine.bundle import Bundle
 from engine.errors import TeascoutError
-from engine.preprocessing import Preprocessing
+from engine.preprocessing.inputs import Preprocessing
 
 USUAL_AUGMENTATIONS = ("scale", "rotate", "light", "colour", "blur", "noise", "transplant")
 AUGMENTATIONS = (*USUAL_AUGMENTATIONS, "camera", "scenes", "lesions", "healing")

@@ -11,15 +11,15 @@ import cv2
 import torch
 
 from benchmarks.papers.rows import Run
-from calibrate.evaluation.hardships import HARDSHIPS
+from calibrate.evaluation.corruptions import HARDSHIPS
 from calibrate.evaluation.report import evaluate_bundle
 from calibrate.evaluation.selection import Selection
 from engine.bundle import Bundle
 from engine.datasets import Dataset
 from engine.diagnoser import Diagnoser
-from train.hardware import Hardware
+from train.fitting.hardware import Hardware
 from train.pipeline import train_bundle
-from train.pruning.pipeline import prune_bundle
+from train.pruning.pruner import prune_bundle
 
 NOISE = "noise, sigma 25"
 

@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from calibrate.evaluation.hardships import Hardship
+from calibrate.evaluation.corruptions import Hardship
 from calibrate.evaluation.metrics import Scoring
 from calibrate.evaluation.selection import Selection
 from calibrate.photos import spread_over_classes, view_of
-from engine.cores import usable_cores
 from engine.datasets import Sample
 from engine.diagnoser import Diagnoser
 from engine.graphs.structure import Structure
-from engine.judge import WHOLE, Judge
+from engine.postprocessing.postprocessor import WHOLE, Judge
+from engine.postprocessing.second_look import look_at
+from engine.preprocessing.quality import find_fault
 from engine.profiling.stages import time_runs
-from engine.progress import track
-from engine.quality import find_fault
+from engine.results import NOT_TEA, Tile
 from engine.runners.base import MAX_BATCH
-from engine.second_look import look_at
-from engine.verdicts import NOT_TEA, Tile
+from engine.runtime.cores import usable_cores
+from engine.runtime.progress import track
 
 FORMAT_VERSION = 1
 HARDSHIP_PHOTOS, MISTAKES = 300, 24

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import cv2
 
-from engine.cores import usable_cores
+from engine.runtime.cores import usable_cores
 
 VIDEO_DEVICES = Path("/sys/class/video4linux")
 V4L2_MANUAL_EXPOSURE, V4L2_AUTO_EXPOSURE = 1, 3

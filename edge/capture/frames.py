@@ -9,7 +9,7 @@ from datetime import datetime
 
 from edge.position.fixes import Position
 from engine.errors import TeascoutError
-from engine.pictures import Picture
+from engine.images.pictures import Picture
 
 
 class SourceError(TeascoutError):

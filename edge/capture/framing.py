@@ -9,10 +9,10 @@ import numpy as np
 
 from edge.capture.frames import SourceError
 from edge.state import StateError, read_versioned, versioned
-from engine.atomic import replacing
-from engine.pictures import Picture
-from engine.quality import USUAL_LIMITS, QualityLimits
-from engine.tiling import Box, Tiles, grid_for_side
+from engine.images.pictures import Picture
+from engine.images.tiling import Box, Tiles, grid_for_side
+from engine.preprocessing.quality import USUAL_LIMITS, QualityLimits
+from engine.runtime.atomic import replacing
 
 FORMAT_VERSION = 1
 TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}

@@ -18,7 +18,7 @@ import numpy as np
 from edge.capture.devices import Device
 from edge.capture.frames import Frame, Frames, Moment, Source
 from edge.capture.reader import RELEASE_S, REPLY, Reply
-from engine.pictures import Picture
+from engine.images.pictures import Picture
 
 SILENCE_S = 3.5  # with the status that follows, inside 5 s
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.5, 3.0  # from the start of one try to the start of the next

@@ -11,8 +11,8 @@ from edge.capture.fingerprints import fingerprint
 from edge.capture.frames import Frame, Frames, Moment, Source, SourceError
 from edge.position.fixes import from_geotag
 from engine.errors import TeascoutError
-from engine.folders import find_pictures
-from engine.pictures import Picture
+from engine.images.folders import find_pictures
+from engine.images.pictures import Picture
 
 
 class Photos(Source):

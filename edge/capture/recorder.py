@@ -12,7 +12,7 @@ import numpy as np
 from edge.capture.frames import SourceError
 from edge.capture.pace import Pace
 from edge.evidence import jpeg_of
-from engine.atomic import replacing
+from engine.runtime.atomic import replacing
 
 QUALITY = 95
 KEEP_FREE_BYTES = 500_000_000  # for the outbox, which matters more

@@ -15,7 +15,7 @@ from edge.capture.pace import Pace
 from edge.link.keys import Keys
 from edge.link.subscriber import Subscription
 from edge.position.fixes import LatestFix, Position
-from engine.pictures import decode_picture
+from engine.images.pictures import decode_picture
 
 JPEG_START = b"\xff\xd8\xff"
 MAX_FRAME_PIXELS = 50_000_000

@@ -14,7 +14,7 @@ from edge.capture.video import VIDEO_SUFFIXES, Video
 from edge.link.keys import Keys
 from edge.settings import Settings
 from edge.state import state_folder
-from engine.pictures import Picture
+from engine.images.pictures import Picture
 
 STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https")
 ZEROMQ_SCHEMES = ("tcp://", "ipc://")

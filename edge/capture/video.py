@@ -13,7 +13,7 @@ from edge.capture.fingerprints import fingerprint
 from edge.capture.frames import Frame, Frames, Moment, Source, SourceError
 from edge.capture.pace import Pace
 from edge.capture.photos import modified_at, path_text
-from engine.pictures import Picture
+from engine.images.pictures import Picture
 
 # By name, because FFmpeg also opens a text file, and plays a cut JPEG as if it were whole.
 VIDEO_SUFFIXES = frozenset(

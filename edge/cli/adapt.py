@@ -8,16 +8,16 @@ from edge.cli.train import SeedOption
 from engine.errors import DataError, TeascoutError
 
 if TYPE_CHECKING:
-    from train.adapting.comparison import Comparison
+    from calibrate.adaptation.comparison import Comparison
 
 
 def adapt(data: DataArgument, out: OutOption, model: ModelOption = None, seed: SeedOption = 0) -> None:
     """Teach a bundle an estate's own photos, from a few of each class. It keeps the classes that it knew."""
+    from calibrate.adaptation.adapting import adapt_bundle
     from engine.bundle import Bundle
     from engine.datasets import read_unsplit
-    from engine.lessons import unpack_lessons
-    from engine.verdicts import HEALTHY
-    from train.adapting.pipeline import adapt_bundle
+    from engine.postprocessing.heads import unpack_lessons
+    from engine.results import HEALTHY
 
     old = Bundle.load(model)
     dataset = read_unsplit(data, old)

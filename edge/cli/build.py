@@ -6,7 +6,7 @@ import typer
 
 from edge.cli.options import ModelOption, PrecisionOption
 from edge.cli.terminal import show
-from engine.precisions import Backend
+from engine.runtime.precisions import Backend
 
 
 def build(

@@ -42,7 +42,7 @@ def confidence(
 ) -> None:
     """Set the alarm for a rate of false alarms, from healthy photos. With photos of every class, also fit the
     temperature and the test of unfamiliarity."""
-    from calibrate.confidence import MIN_HEALTHY_PHOTOS, calibrated, covers, unseen_healthy, with_alarm
+    from calibrate.confidence.fitting import MIN_HEALTHY_PHOTOS, calibrated, covers, unseen_healthy, with_alarm
     from engine.bundle import Bundle
     from engine.datasets import list_sources, read_dataset, read_unsplit
     from engine.runners.cpu import CpuRunner

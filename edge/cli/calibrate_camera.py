@@ -35,7 +35,7 @@ def camera(
     from edge.evidence import focus_of
     from edge.settings import load_settings
     from edge.state import state_folder
-    from engine.pictures import read_picture
+    from engine.images.pictures import read_picture
 
     flags = {"camera": camera, "state": state, "camera_name": camera_name}
     settings = load_settings(config, flags).model_copy(update={"max_fps": None})

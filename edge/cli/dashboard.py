@@ -98,7 +98,7 @@ def export(
     from edge.dashboard.figures.scope import Scope
     from edge.dashboard.store import Store
     from edge.state import state_folder
-    from engine.atomic import replacing
+    from engine.runtime.atomic import replacing
 
     has_table = form or out or not reviewed
     form = form or next((kind for kind in Format if out and out.suffix.lower() == f".{kind.value}"), Format.CSV)

@@ -14,7 +14,7 @@ from edge.cli.options import BackendOption, JsonOption, ModelOption, PrecisionOp
 from edge.cli.startup import lean_start
 from edge.cli.terminal import diagnosis_line, show, tally
 from engine.errors import TeascoutError
-from engine.precisions import Backend
+from engine.runtime.precisions import Backend
 
 log = logging.getLogger(__name__)
 

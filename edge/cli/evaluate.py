@@ -15,7 +15,7 @@ from edge.cli.options import (
 )
 from edge.cli.terminal import show
 from engine.errors import TeascoutError
-from engine.precisions import Backend
+from engine.runtime.precisions import Backend
 
 
 def evaluate(
@@ -33,12 +33,12 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the report, and not a summary.")] = False,
 ) -> None:
     """Score a bundle as the node runs it. Writes one HTML page, and the same figures as JSON."""
-    from calibrate.evaluation.hardships import HARDSHIPS
+    from calibrate.evaluation.corruptions import HARDSHIPS
     from calibrate.evaluation.page import render_page, summary_lines
     from calibrate.evaluation.report import evaluate_bundle
     from calibrate.evaluation.selection import select_photos
-    from engine.atomic import replacing
     from engine.diagnoser import Diagnoser
+    from engine.runtime.atomic import replacing
 
     out = out or Path(f"{bundle.stem}.report.html")
     named = out if out.suffix.lower() in (".html", ".json") else out / "report.html"

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from engine.precisions import Backend, Precision
+from engine.runtime.precisions import Backend, Precision
 
 if TYPE_CHECKING:
-    from engine.tiling import Tiles
+    from engine.images.tiling import Tiles
 
 CAMERA_HELP = "A camera index, a device path, an rtsp:// or http:// URL, a video file, a photo or a folder."
 
@@ -66,7 +66,7 @@ OutOption = Annotated[
 
 
 def tiles_from(text: str) -> "Tiles":
-    from engine.tiling import parse_tiles
+    from engine.images.tiling import parse_tiles
 
     try:
         return parse_tiles(text)

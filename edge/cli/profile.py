@@ -10,7 +10,7 @@ import typer
 from edge.cli.options import BackendOption, JsonOption, ModelOption, PrecisionOption, TilesOption, tiles_from
 from edge.cli.terminal import show
 from engine.errors import BackendError
-from engine.precisions import Backend
+from engine.runtime.precisions import Backend
 
 CHART_SUFFIXES = (".png", ".pdf")
 

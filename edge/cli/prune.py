@@ -43,7 +43,7 @@ def prune(
     require_train_extra()
     from engine.bundle import Bundle
     from engine.profiling.latency import LatencyTable
-    from train.pruning.pipeline import Cut, budget_for, prune_bundle
+    from train.pruning.pruner import Cut, budget_for, prune_bundle
     from train.recipe import preset_for
 
     whole = Bundle.load(bundle)

@@ -13,7 +13,7 @@ from edge.cli.startup import lean_start
 from edge.cli.terminal import counted, show, tally
 from edge.link.endpoints import DEFAULT_DASHBOARD, DEFAULT_ENDPOINT
 from engine.errors import TeascoutError
-from engine.precisions import Backend
+from engine.runtime.precisions import Backend
 
 
 def _option(metavar: str, text: str) -> Any:

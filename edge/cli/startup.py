@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from engine.heap import share_one_heap
+from engine.runtime.heap import share_one_heap
 
 NUMBA_BLAS = "scipy.linalg.cython_blas"
 COMPILING_S = 3.0  # a start that takes this long has built kernels or an engine, and left much garbage

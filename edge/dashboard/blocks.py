@@ -17,7 +17,7 @@ from edge.dashboard.filing import NO_BLOCK, NO_SQUARE, Filing, look_swapped
 from edge.dashboard.outlines import Outlines
 from edge.dashboard.store import Store
 from edge.dashboard.tallies import recounting
-from engine.spelling import in_natural_order
+from engine.images.folders import in_natural_order
 
 SHOWN_TO_DEGREES = 2e-6  # about 0.2 m
 SAME_GROUND = 0.9  # of two outlines' joint area, the share that lies in both

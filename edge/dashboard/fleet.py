@@ -10,7 +10,7 @@ from edge.dashboard.database import ask
 from edge.dashboard.estate import MissingError
 from edge.dashboard.records import NodeStatus
 from edge.dashboard.store import CameraId, Store
-from engine.spelling import in_natural_order
+from engine.images.folders import in_natural_order
 
 SILENT_AFTER_S = 10
 LOW_DISK_MB = 500

@@ -15,7 +15,7 @@ import argon2
 
 from edge.dashboard.estate import RequestError
 from edge.state import StateError, read_versioned, versioned
-from engine.atomic import replacing
+from engine.runtime.atomic import replacing
 
 PASSWORD_FILE = "password.json"
 FORMAT_VERSION = 1

@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationErro
 
 from edge import messages
 from edge.delivery import protocol
-from engine.verdicts import Status
+from engine.results import Status
 
 JPEG_START = b"\xff\xd8\xff"
 

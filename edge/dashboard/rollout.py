@@ -18,8 +18,8 @@ from edge.dashboard.records import Fetch, Update
 from edge.dashboard.store import CameraId, Store
 from edge.delivery import protocol
 from edge.messages import Message
-from engine.atomic import replacing
 from engine.errors import BundleError
+from engine.runtime.atomic import replacing
 
 MOST_BUNDLES = 50
 IS_OPEN = f"state NOT IN {protocol.ORDER_ENDINGS}"
@@ -56,7 +56,7 @@ def held_bundle(store: Store, sha256: str) -> HeldBundle:
 
 
 def add_bundle(store: Store, content: bytes, name: str) -> HeldBundle:
-    from engine.bundle import Bundle  # it brings numba, which most dashboards never need
+    from engine.bundle.archive import Bundle  # it brings numba, which most dashboards never need
 
     name = tidy(name)[:100] or "bundle"
     if len(content) > protocol.MAX_BUNDLE_BYTES:

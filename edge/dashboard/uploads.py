@@ -24,7 +24,7 @@ from edge.dashboard.store import Store
 from edge.findings.looks import Look
 from edge.messages import COVERAGE, Composer, to_json, verdict_fields
 from edge.position.fixes import from_geotag
-from engine.pictures import decode_picture
+from engine.images.pictures import decode_picture
 
 if TYPE_CHECKING:
     from engine.diagnoser import Diagnoser

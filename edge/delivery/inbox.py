@@ -12,7 +12,7 @@ from pathlib import Path
 from edge.delivery.protocol import BUILDING, FAILED, MAX_BUNDLE_BYTES, ORDER_ENDINGS, RECEIVING, RUNNING, TRYING
 from edge.messages import Message
 from edge.state import read_versioned, versioned
-from engine.atomic import replacing
+from engine.runtime.atomic import replacing
 
 FORMAT_VERSION = 1
 MOST_TRIES = 2  # a bundle may kill the process. The first time it may have been the power

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from edge.findings.looks import DAMAGED, heat_of, patch_around
-from engine.verdicts import Tile
+from engine.results import Tile
 
 CELLS = 12  # along a tile
 SMOOTHING = 0.1  # in tiles

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from edge.capture.frames import Moment
-from engine.pictures import Picture
-from engine.tiling import Box
-from engine.verdicts import Tile
+from engine.images.pictures import Picture
+from engine.images.tiling import Box
+from engine.results import Tile
 
 DAMAGED = ("diseased", "unknown")
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from edge.findings.looks import Look
 from edge.messages import DAMAGE_MAP_SIDE
-from engine.tiling import Box
+from engine.images.tiling import Box
 
 CENTRES = (np.arange(DAMAGE_MAP_SIDE) + 0.5) / DAMAGE_MAP_SIDE
 

@@ -10,7 +10,7 @@ from edge.findings.looks import Look
 from edge.findings.motion import Motion, Sketch
 from edge.findings.spots import RIPE_STILL_S, Spot, Spots
 from edge.findings.views import CLOSE_STILL_S, Lattice, View
-from engine.verdicts import Tile
+from engine.results import Tile
 
 # A look counts in full once the camera has moved this far, in tiles. The same look again says little that is new.
 FRESH_LOOK = 0.15

@@ -12,8 +12,8 @@ from edge.evidence import sharpness_of
 from edge.findings.field import CELLS, DamageField, Peak
 from edge.findings.looks import DAMAGED, Look, box_between, heat_of, patch_around
 from edge.findings.overlay import damage_over
-from engine.tiling import Box
-from engine.verdicts import Tile
+from engine.images.tiling import Box
+from engine.results import Tile
 
 # Distances are in tiles.
 SAME_SPOT = 0.6  # nearer peaks are one spot

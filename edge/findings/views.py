@@ -15,7 +15,7 @@ import numpy as np
 from edge.capture.frames import Moment
 from edge.findings.looks import DAMAGED, Look
 from edge.findings.spots import FORGET_FRAMES, Spot
-from engine.verdicts import STATUSES, Status
+from engine.results import STATUSES, Status
 
 CLOSE_STILL_S = 5.0
 LESION_REACH = 1.25  # in tiles

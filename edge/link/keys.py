@@ -13,7 +13,7 @@ from zmq.utils import z85
 
 from edge.link.endpoints import Endpoint, LinkError
 from edge.state import locked, read_versioned, versioned
-from engine.atomic import replacing
+from engine.runtime.atomic import replacing
 
 FORMAT_VERSION = 1
 SECRET_MODE = 0o600

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from engine.resize import resize
+from engine.images.resize import resize
 
 SIDE, KEYPOINTS, THUMBNAIL = 256, 200, 24
 RINGS, HARMONICS, COLOUR_BINS = 6, 8, 8

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from engine.errors import DataError
-from engine.folders import find_pictures
+from engine.images.folders import find_pictures
 
 PATH_HEADINGS = (
     *("path", "paths", "file path", "filepath", "filepaths", "image path", "photo path"),

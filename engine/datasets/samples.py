@@ -9,8 +9,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from engine.pictures import read_picture
-from engine.spelling import SPLIT_NAMES
+from engine.datasets.spelling import SPLIT_NAMES
+from engine.images.pictures import read_picture
 
 
 class LeafBox(NamedTuple):

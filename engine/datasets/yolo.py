@@ -13,9 +13,9 @@ import yaml
 
 from engine.datasets.listed_paths import PhotoFinder
 from engine.datasets.samples import LeafBox, Sample
+from engine.datasets.spelling import SPLITS, Spellings, split_named
 from engine.errors import DataError
-from engine.folders import find_pictures, visible_entries
-from engine.spelling import SPLITS, Spellings, split_named
+from engine.images.folders import find_pictures, visible_entries
 
 YAML_SUFFIXES = (".yaml", ".yml")
 NAME_LISTS = ("classes.txt", "obj.names", "_darknet.labels")

@@ -15,9 +15,9 @@ import onnx
 import onnxruntime
 from onnx import helper
 
-from engine.disjoint import DisjointSets
 from engine.graphs.folding import Weights
 from engine.runners.base import INPUT_NAME
+from engine.runtime.disjoint import DisjointSets
 
 LAYERS = ("Conv", "Gemm")
 ELEMENTWISE = ("Add", "Div", "Max", "Min", "Mul", "Sub")

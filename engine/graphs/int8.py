@@ -10,7 +10,7 @@ from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantTy
 from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 
 from engine.graphs.folding import drop_unused
-from engine.preprocessing import Preprocessing
+from engine.preprocessing.inputs import Preprocessing
 from engine.runners.base import INPUT_NAME
 
 QUANTISED_OPERATORS = ["Conv", "Gemm"]

@@ -9,7 +9,7 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 from engine.bundle import Bundle
 from engine.graphs.folding import fold_norms, unshare_weights
 from engine.graphs.int8 import int8_graph
-from engine.precisions import Precision
+from engine.runtime.precisions import Precision
 
 # A stored weight `w` is the float16 initializer `w.half` and a Cast from it.
 HALF_SUFFIX = ".half"

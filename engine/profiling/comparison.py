@@ -6,13 +6,13 @@ import numpy as np
 
 from engine.bundle import Bundle
 from engine.errors import BackendError, BundleError
-from engine.judge import Judge
-from engine.precisions import Backend, Precision
+from engine.postprocessing.postprocessor import Judge
 from engine.profiling.stages import summarise, time_runs
-from engine.reference import TOLERANCE, check_reference, extreme_views, relative_error
 from engine.runners.base import Outputs, Runner
 from engine.runners.choice import USUAL_PRECISION, open_runner
 from engine.runners.cpu import CpuRunner
+from engine.runners.reference import TOLERANCE, check_reference, extreme_views, relative_error
+from engine.runtime.precisions import Backend, Precision
 
 CLEARLY_FASTER = 0.9  # of the usual precision's time; a smaller gain is not worth INT8's rounding
 

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.atomic import replacing
 from engine.bundle import Bundle
 from engine.errors import TeascoutError
 from engine.graphs.structure import Structure
-from engine.precisions import Backend, Precision
 from engine.profiling.stages import time_runs
-from engine.progress import track
-from engine.reference import record_reference, reference_views
 from engine.runners.base import MAX_BATCH
 from engine.runners.choice import open_runner
 from engine.runners.cpu import CpuRunner
+from engine.runners.reference import record_reference, reference_views
+from engine.runtime.atomic import replacing
+from engine.runtime.precisions import Backend, Precision
+from engine.runtime.progress import track
 
 FORMAT_VERSION = 1
 SHARES = (0.125, 0.25, 0.5, 0.75, 1.0)  # of every width; on TensorRT each costs an engine build

@@ -7,14 +7,14 @@ from typing import Any
 from engine.bundle import Bundle
 from engine.diagnoser import Diagnoser
 from engine.errors import BackendError
-from engine.precisions import Backend, Precision
 from engine.profiling.board import jetson_state, peak_memory_mb
 from engine.profiling.comparison import best_precision, compare_precisions
 from engine.profiling.stages import END_TO_END, summarise_stages, trace_frames
 from engine.profiling.workload import Workload
 from engine.runners.base import MAX_BATCH
 from engine.runners.choice import gpu_device, prefer, tensorrt_expected
-from engine.trace import Span
+from engine.runtime.precisions import Backend, Precision
+from engine.runtime.trace import Span
 
 FORMAT_VERSION = 1
 MAX_LAYER_RUNS, MAX_COMPARISON_RUNS = 10, 20

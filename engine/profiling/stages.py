@@ -8,9 +8,9 @@ import numpy as np
 
 from engine.diagnoser import Diagnoser
 from engine.profiling.workload import Workload
-from engine.progress import track
 from engine.runners.base import Runner
-from engine.trace import Span, timed
+from engine.runtime.progress import track
+from engine.runtime.trace import Span, timed
 
 WARM_UP_RUNS = 3
 END_TO_END = "end_to_end"

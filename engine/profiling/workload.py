@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 
 from engine.diagnoser import Diagnoser
-from engine.drawing import draw_canopy
 from engine.errors import DataError
-from engine.folders import find_pictures
-from engine.pictures import Picture, read_picture
-from engine.tiling import Tiles, photo_grid
+from engine.images.drawing import draw_canopy
+from engine.images.folders import find_pictures
+from engine.images.pictures import Picture, read_picture
+from engine.images.tiling import Tiles, photo_grid
 
 WIDTH, HEIGHT, DRAWN_FRAMES = 1920, 1080, 4
 MAX_PHOTOS, MAX_VIEWS = 64, 256

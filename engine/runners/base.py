@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from engine.errors import BackendError
-from engine.precisions import Backend, Precision
-from engine.trace import Trace
+from engine.runtime.precisions import Backend, Precision
+from engine.runtime.trace import Trace
 
 INPUT_NAME = "image"
 CLOSED = "this runner is closed; make a new one"

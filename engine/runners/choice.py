@@ -5,12 +5,12 @@ from contextlib import closing
 from pathlib import Path
 
 from engine.bundle import Bundle
-from engine.cache import CacheFile
 from engine.errors import BackendError
-from engine.precisions import Backend, Precision
 from engine.runners.base import Runner
 from engine.runners.cpu import CpuRunner
 from engine.runners.tensorrt.gpu import Gpu, missing_package
+from engine.runtime.cache import CacheFile
+from engine.runtime.precisions import Backend, Precision
 
 JETSON_RELEASE = "etc/nv_tegra_release"
 USUAL_PRECISION = {Backend.CPU: Precision.FP32, Backend.TENSORRT: Precision.FP16}

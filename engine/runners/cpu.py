@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from engine.cores import share_out, usable_cores
 from engine.errors import BackendError
-from engine.precisions import Backend, Precision
 from engine.runners.base import CLOSED, INPUT_NAME, Outputs, Runner
-from engine.trace import Trace, timed
+from engine.runtime.cores import share_out, usable_cores
+from engine.runtime.precisions import Backend, Precision
+from engine.runtime.trace import Trace, timed
 
 
 class CpuRunner(Runner):

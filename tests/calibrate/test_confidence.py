@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from calibrate.confidence import checked_classes, fit_alarm, fit_temperature
-from calibrate.features import fit_atlas, fit_reaches, own_distances
-from calibrate.naming import fit_naming
+from calibrate.confidence.fitting import checked_classes, fit_alarm, fit_temperature
+from calibrate.confidence.naming import fit_naming
+from calibrate.confidence.prototypes import fit_atlas, fit_reaches, own_distances
 from calibrate.scores import macro_f1
-from engine.verdicts import Calibration, probabilities
+from engine.results import Calibration, probabilities
 
 
 def test_the_temperature_undoes_a_known_scaling():

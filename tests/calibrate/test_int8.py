@@ -10,9 +10,9 @@ from calibrate import int8
 from engine.bundle import Bundle
 from engine.datasets import read_dataset
 from engine.errors import TeascoutError
-from engine.reference import record_reference
+from engine.results import Calibration
 from engine.runners.cpu import CpuRunner
-from engine.verdicts import Calibration
+from engine.runners.reference import record_reference
 from tests.support.processes import assert_one_line_error, edge
 
 # It tells green from red by a difference that `fragile` carries beside a value 10,000 times as large.

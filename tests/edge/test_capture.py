@@ -23,7 +23,7 @@ from edge.capture.robot import Robot, RobotCamera
 from edge.capture.video import Video
 from edge.link.keys import Keys
 from edge.pipeline import Pipeline
-from engine.pictures import PictureError, read_picture
+from engine.images.pictures import PictureError, read_picture
 from tests.support.cameras import http_camera, write_video
 from tests.support.processes import free_endpoint, wait_until
 from tests.support.system_parts import rtsp_camera

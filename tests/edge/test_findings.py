@@ -12,7 +12,7 @@ from edge.findings.motion import Motion, Sketch
 from edge.findings.survey import Survey
 from edge.position.fixes import Position
 from engine import Diagnoser
-from engine.pictures import Picture
+from engine.images.pictures import Picture
 from tests.support.spotter import LABEL, canopy_with
 
 LESIONS = [(700, 100), (1300, 250), (1750, 180), (2100, 60)]

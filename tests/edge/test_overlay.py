@@ -4,9 +4,9 @@ import pytest
 from edge.capture.frames import Moment
 from edge.findings.looks import Look
 from edge.findings.overlay import damage_over
-from engine.pictures import Picture
-from engine.tiling import Box
-from engine.verdicts import Tile
+from engine.images.pictures import Picture
+from engine.images.tiling import Box
+from engine.results import Tile
 
 
 def test_the_maps_of_several_tiles_are_laid_where_the_crop_shows_them():

@@ -16,7 +16,7 @@ from edge.position.fixes import Position, PositionError, from_geotag
 from edge.position.locator import Locator
 from edge.position.nmea import Track, read_reports
 from edge.settings import Settings
-from engine.pictures import read_picture
+from engine.images.pictures import read_picture
 from tests.support.nmea import fix_lines, sentence, walk_east
 from tests.support.processes import free_endpoint, wait_until
 from tests.support.system_parts import gpsd, need_program

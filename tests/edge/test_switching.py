@@ -17,7 +17,7 @@ from edge.delivery.inbox import Inbox
 from edge.link.keys import Keys, Ticket
 from edge.node import Node
 from edge.settings import Settings
-from engine.bundle import Bundle, pack_arrays, unpack_arrays
+from engine.bundle.archive import Bundle, pack_arrays, unpack_arrays
 from tests.support.cameras import robot_camera
 from tests.support.office import open_office
 from tests.support.processes import assert_one_line_error, edge, free_endpoint, wait_until

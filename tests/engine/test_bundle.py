@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from engine.atlas import Atlas
-from engine.bundle import FEATURES, MANIFEST, NETWORK, REFERENCE, STARTER, Bundle, pack_arrays
+from engine.bundle.archive import FEATURES, MANIFEST, NETWORK, REFERENCE, STARTER, Bundle, pack_arrays
 from engine.errors import BundleError
+from engine.postprocessing.prototypes import Atlas
 
 
 def rewritten(path, name, change):

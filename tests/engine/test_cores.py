@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from engine.cores import share_out
+from engine.runtime.cores import share_out
 from tests.support.processes import edge
 
 
@@ -29,7 +29,7 @@ def test_an_error_reaches_the_caller():
 def test_it_works_after_the_main_thread_has_returned():
     script = """
 import threading
-from engine.cores import share_out
+from engine.runtime.cores import share_out
 share_out(abs, [-1, -2])
 threading.Thread(target=lambda: threading.main_thread().join() or print(share_out(abs, [-1, -2]))).start()
 """

@@ -1,4 +1,4 @@
-from engine.folders import find_pictures
+from engine.images.folders import find_pictures
 from tests.support.files import touch
 
 

@@ -8,11 +8,11 @@ from calibrate.photos import batches
 from engine.datasets import Dataset, list_sources
 from engine.graphs.precision import derive_graph, float_graph
 from engine.graphs.rules import broken_rules
-from engine.judge import Judge
-from engine.precisions import Precision
-from engine.reference import extreme_views
+from engine.postprocessing.postprocessor import Judge
 from engine.runners.base import Outputs
 from engine.runners.cpu import CpuRunner
+from engine.runners.reference import extreme_views
+from engine.runtime.precisions import Precision
 
 
 @pytest.fixture(scope="module")

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from engine.atlas import Atlas
-from engine.judge import WHOLE, Judge
-from engine.lessons import Lesson, pack_lessons
+from engine.postprocessing.heads import Lesson, pack_lessons
+from engine.postprocessing.postprocessor import WHOLE, Judge
+from engine.postprocessing.prototypes import Atlas
+from engine.results import Calibration
 from engine.runners.base import Outputs
-from engine.verdicts import Calibration
 
 LABELS = ("healthy", "not_tea", "rust", "rare")
 ATLAS = Atlas(

@@ -8,8 +8,8 @@ import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from engine.errors import PictureError
-from engine.pictures import read_picture
-from engine.resize import resize
+from engine.images.pictures import read_picture
+from engine.images.resize import resize
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 import pytest
 
-from engine.precisions import Backend, Precision
 from engine.profiling.board import jetson_state
 from engine.profiling.comparison import Row, best_precision
 from engine.profiling.stages import summarise_stages
-from engine.trace import Span
+from engine.runtime.precisions import Backend, Precision
+from engine.runtime.trace import Span
 
 
 def test_a_stage_is_summed_over_tiles_and_summarised_over_frames():

@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from engine.preprocessing import Preprocessing
-from engine.quality import find_fault, measure_quality
+from engine.preprocessing.inputs import Preprocessing
+from engine.preprocessing.quality import find_fault, measure_quality
 
 
 @pytest.mark.parametrize(

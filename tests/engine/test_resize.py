@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.resize import resize
+from engine.images.resize import resize
 
 
 @given(height=st.integers(1, 1500), width=st.integers(1, 1500), level=st.integers(0, 255))

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from engine import Diagnoser
+from engine.postprocessing.second_look import look_at
+from engine.results import damage_mask, probabilities
 from engine.runners.cpu import CpuRunner
-from engine.second_look import look_at
-from engine.verdicts import damage_mask, probabilities
 
 
 def changed(bundle, **thresholds):

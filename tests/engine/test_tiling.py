@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.tiling import MAX_TILES, parse_tiles, tile_boxes
+from engine.images.tiling import MAX_TILES, parse_tiles, tile_boxes
 
 CHOICES = st.sampled_from(["auto", 1]) | st.tuples(st.integers(1, 9), st.integers(1, 9))
 

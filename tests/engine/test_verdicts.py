@@ -1,5 +1,5 @@
-from engine.tiling import Box
-from engine.verdicts import Diagnosis, Tile
+from engine.images.tiling import Box
+from engine.results import Diagnosis, Tile
 
 BOX = Box(0, 0, 1, 1)
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine import denoise
-from engine.visushrink import denoise_into_planes
+from engine.preprocessing.visushrink import denoise_into_planes
 
 
 def reference(image, levels=4):

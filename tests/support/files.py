@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from engine.drawing import draw_canopy
+from engine.images.drawing import draw_canopy
 
 
 def touch(root, *names):

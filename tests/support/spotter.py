@@ -8,11 +8,11 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from engine.bundle import Bundle
-from engine.drawing import draw_canopy
-from engine.preprocessing import Preprocessing
-from engine.reference import record_reference
+from engine.images.drawing import draw_canopy
+from engine.preprocessing.inputs import Preprocessing
+from engine.results import Calibration
 from engine.runners.cpu import CpuRunner
-from engine.verdicts import Calibration
+from engine.runners.reference import record_reference
 
 LABEL = "red_spot"
 

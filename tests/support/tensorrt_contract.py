@@ -72,8 +72,8 @@ def listener_departures():
     """Our callbacks on the real base classes, called through the real C++ interfaces."""
     sys.modules["tensorrt"] = real
     from engine.errors import BackendError
-    from engine.progress import progress_display
     from engine.runners.tensorrt.listeners import LOGGER, BuildMonitor, LayerTimes
+    from engine.runtime.progress import progress_display
 
     times, monitor = LayerTimes(), BuildMonitor(progress_display(), threading.Event())
     real.IProfiler.report_layer_time(times, "layer", 2.0)

@@ -3,7 +3,7 @@ import onnx
 import pytest
 import torch
 
-from engine.bundle import unpack_arrays
+from engine.bundle.archive import unpack_arrays
 from engine.errors import TeascoutError
 from train.export import export_network, rebuild_network
 

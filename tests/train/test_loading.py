@@ -6,13 +6,14 @@ import pytest
 import torch
 
 from engine.datasets import Dataset, LeafBox, Sample
-from engine.preprocessing import Preprocessing
-from engine.resize import resize
+from engine.images.changes import tilt
+from engine.images.resize import resize
+from engine.preprocessing.inputs import Preprocessing
 from tests.support.files import save
-from train.augment import augment, sharpen, tilt
-from train.loading import Batches, draw_epoch
+from train.augmentation.augment import augment, sharpen
+from train.fitting.loading import Batches, draw_epoch
+from train.fitting.reduced import reduced_copies
 from train.recipe import AUGMENTATIONS, Recipe
-from train.reduced import reduced_copies
 
 
 @pytest.mark.parametrize("name", sorted(set(AUGMENTATIONS) - {"transplant", "scenes", "lesions", "healing"}))

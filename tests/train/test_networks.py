@@ -6,9 +6,9 @@ import torch
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
 from engine.errors import TeascoutError
-from engine.preprocessing import Preprocessing
+from engine.preprocessing.inputs import Preprocessing
 from train.export import export_network
-from train.losses import damage_loss, distillation_loss, focal_loss
+from train.fitting.losses import damage_loss, distillation_loss, focal_loss
 from train.networks import build_network
 from train.networks.catalogue import describe, listed_architectures
 from train.networks.haar import haar_bands

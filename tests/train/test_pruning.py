@@ -11,10 +11,10 @@ from engine.graphs.structure import Structure
 from engine.profiling.latency import LatencyTable
 from engine.runners.cpu import CpuRunner
 from tests.support.processes import assert_one_line_error, edge, started
-from train.checkpoint import Checkpoint
 from train.export import rebuild_network
+from train.fitting.checkpoint import Checkpoint
 from train.pruning.budget import Budget, Limit
-from train.pruning.pipeline import Cut, prune_bundle
+from train.pruning.pruner import Cut, prune_bundle
 from train.pruning.rankings import best_channels
 from train.pruning.reconstruction import Reconstruction
 from train.pruning.search import Search

@@ -8,15 +8,15 @@ import torch
 from engine.datasets import Dataset, LeafBox, Sample
 from engine.errors import TeascoutError
 from tests.support.files import leaves, save
-from train.loading import Batches
-from train.losses import damage_loss, likeness_loss, scene_loss, status_loss, with_hidden_damage
+from train.augmentation.compositor import Stage
+from train.augmentation.copy_paste import graft_of
+from train.augmentation.inpainting import faded, healed
+from train.augmentation.lesions import draw_blemishes, draw_lesions
+from train.augmentation.outlines import outlines_of
+from train.augmentation.pool import cast_of
+from train.fitting.loading import Batches
+from train.fitting.losses import damage_loss, likeness_loss, scene_loss, status_loss, with_hidden_damage
 from train.recipe import PRESETS, Recipe
-from train.scenes.cast import cast_of
-from train.scenes.grafts import graft_of
-from train.scenes.healing import faded, healed
-from train.scenes.lesions import draw_blemishes, draw_lesions
-from train.scenes.outlines import outlines_of
-from train.scenes.stage import Stage
 
 GREEN, PURE_RED = (50, 140, 60), (0, 0, 255)
 
@@ -98,7 +98,7 @@ def test_a_scene_is_called_sick_only_if_the_sick_leaf_is_in_it(samples):
 
 
 def test_leaves_in_front_never_hide_the_damage_that_a_scene_is_named_for(samples, monkeypatch):
-    monkeypatch.setattr("train.scenes.stage.CROWDED_IN_FRONT", 1)
+    monkeypatch.setattr("train.augmentation.compositor.CROWDED_IN_FRONT", 1)
     stage = Stage(cast_of(tuple(samples), 192, ()), 96, ())
     scenes = [stage.scene(2, np.random.default_rng(seed)) for seed in range(100)]
     shown = [scene.pixels[scene.leaves > 0.5].mean(0) for scene in scenes if scene.label == "rust"]

@@ -9,7 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from engine.errors import TeascoutError
 from engine.graphs.structure import Structure
-from engine.preprocessing import Preprocessing
+from engine.preprocessing.inputs import Preprocessing
 from engine.runners.cpu import CpuRunner
 from train.export import export_network, take_weights
 from train.networks import build_network

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.datasets import LeafBox
-from train.transplant import transplant
+from train.augmentation.transplant import transplant
 
 BOXES = st.builds(LeafBox, st.floats(0, 1), st.floats(0, 1), st.floats(0.001, 1), st.floats(0.001, 1))
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from engine.preprocessing import Preprocessing
+from engine.preprocessing.inputs import Preprocessing
 from train.networks import ARCHITECTURES, TIMM, build_network
 from train.networks.from_timm import COMPARISONS
 

@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn import functional
 
 from engine.graphs.structure import STEP, Kept, Structure
-from train.hardware import Hardware
+from train.fitting.hardware import Hardware
 from train.pruning.budget import Budget
 
 Scores = list[np.ndarray]  # for each group, how much each of its channels matters

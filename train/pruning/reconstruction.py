@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from engine.graphs.folding import Weights
 from engine.graphs.structure import Kept, Layer, Structure
-from train.hardware import Hardware
+from train.fitting.hardware import Hardware
 
 PLACES = 32  # sampled from each view
 RIDGE = 1e-3  # of each input's variance; it pulls towards the old weights where the photos say little

@@ -10,10 +10,10 @@ from engine.bundle import Bundle
 from engine.datasets import Sample
 from engine.graphs.folding import Weights
 from engine.graphs.structure import Structure
+from engine.results import probabilities
 from engine.runners.cpu import CpuRunner
-from engine.verdicts import probabilities
 from train.export import rebuild_network, take_weights
-from train.hardware import Hardware
+from train.fitting.hardware import Hardware
 
 PHOTOS = 160
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from engine.graphs.structure import Structure
-from engine.progress import track
-from train.checkpoint import Checkpoint
+from engine.runtime.progress import track
+from train.fitting.checkpoint import Checkpoint
 from train.pruning.agent import Agent
 from train.pruning.budget import Budget
 

@@ -10,7 +10,7 @@ from edge.dashboard.answers import ALL_DAMAGE
 from edge.dashboard.figures.incidence import Change, Share, change_between
 from edge.dashboard.figures.scope import NOTHING, Figure, Kind, Scope, added, figure_of, labels_seen
 from edge.dashboard.filing import NO_BLOCK, NO_SQUARE, Filing, look_swapped
-from engine.spelling import in_natural_order
+from engine.images.folders import in_natural_order
 
 Order = Literal["incidence", "change"]
 

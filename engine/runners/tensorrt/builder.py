@@ -6,12 +6,12 @@ from typing import Any
 import tensorrt as trt
 
 from engine.bundle import Bundle
-from engine.cache import CacheFile
 from engine.errors import BackendError
-from engine.precisions import Precision
-from engine.progress import progress_display
 from engine.runners.base import INPUT_NAME, MAX_BATCH
 from engine.runners.tensorrt.listeners import LOGGER, BuildMonitor
+from engine.runtime.cache import CacheFile
+from engine.runtime.precisions import Precision
+from engine.runtime.progress import progress_display
 
 # The least, the usual and the most views of each optimisation profile: a photo, and a frame's tiles.
 PROFILES = ((1, 1, 1), (2, 8, MAX_BATCH))

@@ -5,15 +5,15 @@ import logging
 import numpy as np
 
 from engine.bundle import Bundle
-from engine.cache import CacheFile
 from engine.errors import BackendError
-from engine.precisions import Backend, Precision
-from engine.reference import check_reference
 from engine.runners.base import Outputs, Runner
+from engine.runners.reference import check_reference
 from engine.runners.tensorrt.builder import OPTIONS, build_plan
 from engine.runners.tensorrt.gpu import Gpu, Held
 from engine.runners.tensorrt.session import Session
-from engine.trace import Trace
+from engine.runtime.cache import CacheFile
+from engine.runtime.precisions import Backend, Precision
+from engine.runtime.trace import Trace
 
 BUILD_DEADLINE_S = 3600.0
 

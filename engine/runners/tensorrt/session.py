@@ -10,7 +10,7 @@ import tensorrt as trt
 from engine.runners.base import INPUT_NAME, MAX_BATCH, Outputs
 from engine.runners.tensorrt.builder import PROFILES
 from engine.runners.tensorrt.listeners import LOGGER, LayerTimes
-from engine.trace import Span, Trace, now_ms, timed
+from engine.runtime.trace import Span, Trace, now_ms, timed
 
 GPU_STAGES = ("copy_in", "compute", "copy_out")
 

@@ -7,13 +7,13 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from engine.atlas import Atlas
 from engine.errors import BackendError
-from engine.precisions import Backend, Precision
-from engine.reference import TOLERANCE, check_reference, extreme_views, relative_error
+from engine.postprocessing.prototypes import Atlas
 from engine.runners.choice import open_runner
 from engine.runners.cpu import CpuRunner
+from engine.runners.reference import TOLERANCE, check_reference, extreme_views, relative_error
 from engine.runners.tensorrt.gpu import missing_package
+from engine.runtime.precisions import Backend, Precision
 from tests.support.real_cuda import standin_on_real_cuda
 from tests.support.standin_control import standin
 

@@ -5,8 +5,8 @@ import threading
 import numpy as np
 import pytest
 
-from engine.precisions import Backend, Precision
 from engine.runners.choice import open_runner
+from engine.runtime.precisions import Backend, Precision
 from tests.support.standin_control import standin
 
 

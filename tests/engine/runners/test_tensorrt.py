@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from engine.cache import CacheFile
 from engine.errors import BackendError, BundleError
-from engine.precisions import Backend, Precision
 from engine.runners.choice import open_runner
+from engine.runtime.cache import CacheFile
+from engine.runtime.precisions import Backend, Precision
 from tests.support.standin_control import standin, standin_environment
 
 BLANK = np.zeros((1, 3, 224, 224), np.float32)

@@ -1,0 +1,1 @@
+"""Fitting what turns a bundle's outputs into verdicts."""

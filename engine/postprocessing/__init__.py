@@ -1,0 +1,1 @@
+"""Networks' outputs to spots and verdicts."""
