@@ -34,7 +34,7 @@ test-jetpack: .venv-jetpack/jetpack.stamp system-parts
 
 # Real peers for the tests, which skip with a reason without them. Only root installs them.
 SYSTEM_PARTS = chromium faketime ffmpeg gir1.2-gst-rtsp-server-1.0 gpsd gpsd-clients gstreamer1.0-plugins-good \
-	python3-gi systemd
+	python3-gi strace systemd
 system-parts:
 	@[ "$$(dpkg-query --show --showformat '$${db:Status-Status}\n' $(SYSTEM_PARTS) 2>&1 | sort -u)" = installed ] || \
 		{ [ "$$(id -u)" = 0 ] && apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
