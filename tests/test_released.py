@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from edge.clock import Clock
-from edge.dashboard.alerts import open_alerts
+from edge.dashboard.alerts import open_alerts, update_alerts
 from edge.dashboard.database import opened_database
 from edge.dashboard.store import Store
 from edge.delivery.courier import Courier
@@ -20,8 +20,9 @@ from edge.delivery.outbox import Outbox
 from edge.link.keys import Keys
 from engine import Diagnoser
 from tests.support.close_ups import HEALTHY, close_up
-from tests.support.office import open_office
+from tests.support.office import open_office, stretch
 from tests.support.processes import REPOSITORY, wait_until
+from tests.support.records import by_tiles
 
 FIXTURES = REPOSITORY / "tests/fixtures"
 ANSWERED = json.loads((FIXTURES / "dashboard.json").read_text())
@@ -94,6 +95,23 @@ def test_a_dashboards_alerts_stay_and_its_reviews_can_be_undone(tmp_path):
         assert office.client.get(f"/api/{path}").json()["estate"]["reviewed"] == ANSWERED[path]["estate"]["raw"]
 
 
+def test_a_dashboards_thresholds_raise_nothing_until_they_are_confirmed(tmp_path):
+    with open_office(unpacked("dashboard", tmp_path / "office")) as office:
+
+        def raised():
+            update_alerts(office.store)
+            return [one["block_name"] for one in office.get("alerts") if one["method"] == "spots"]
+
+        office.add(*stretch(0, 4, [None] * 8), *by_tiles(stretch(2, 4, [None] * 8)))
+        assert raised() == []
+        assert "2 thresholds raise no new alert" in office.client.get("/").text
+        assert office.get("trend")["method_change"] == str(office.store.estate.today())
+        office.send("PUT", "thresholds", percent=60, min_count=1)
+        assert [one["confirmed"] for one in office.get("thresholds")] == [True, False]
+        assert raised() == ["North"]
+        assert "Unvisited" not in [one["block_name"] for one in office.get("alerts")]
+
+
 def test_an_outbox_keeps_its_notes_and_its_records_are_delivered(tmp_path):
     path = unpacked("outbox", tmp_path / "node") / "outbox.sqlite"
     notes = {name: json.loads(value) for name, value in rows_in(path, "SELECT * FROM notes")}
@@ -115,3 +133,4 @@ def test_an_outbox_keeps_its_notes_and_its_records_are_delivered(tmp_path):
         day = office.get(f"findings/{id}")["time"][:10]
         figure = office.get("blocks", kind="fixed", until=day)["estate"]
         assert (figure["findings"], figure["raw"]["damaged"], figure["raw"]["views"]) == (3, 3, 4)
+        assert figure["method"] == "tiles"

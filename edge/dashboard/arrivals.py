@@ -1,5 +1,6 @@
 """Writing what nodes send. Every record is stored once, however often it comes."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -22,7 +23,7 @@ Arrivals = Sequence[tuple[Envelope, bytes]]  # each with its picture, which may 
 NOWHERE = dict.fromkeys(("lat", "lon", "accuracy_m", "heading"))
 AS_SENT = (
     *("id", "node", "camera", "kind", "model", "clock_ok", "row", "source", "frame", "run", "boot", "mono_ms"),
-    *("time_ms", "recording", "analysis"),
+    *("time_ms", "recording", "analysis", "method"),
 )
 BOX_COLUMNS = [f"{box}_{part}" for box in ("box", "crop") for part in "xywh"]
 AS_A_SAMPLE = {"revision": 0, "status": HEALTHY, "label": HEALTHY, "answer": HEALTHY, "looks": 1}
@@ -132,7 +133,9 @@ def _add_findings(connection: sa.Connection, filing: Filing, arrivals: list[tupl
     for row, finding in zip(rows, new.values(), strict=True):
         row |= {name: latest[finding.id][name] for name in ("n", "revision", "picture_bytes")}
         row |= {"status": finding.status, "label": finding.label, "answer": answer_of(finding.status, finding.label)}
-        row |= {"confidence": finding.confidence, "looks": finding.looks}
+        row |= {name: getattr(finding, name) for name in ("confidence", "looks", "area_px", "track")}
+        guesses = [vars(one) for one in finding.candidates]
+        row["candidates"] = json.dumps(guesses, ensure_ascii=False, separators=(",", ":")) if guesses else None
         row |= zip(BOX_COLUMNS, (*finding.box, *finding.crop), strict=True)
         if finding.id in stored and not finding.position and stored[finding.id]["block"] > NO_BLOCK:
             row["block"] = stored[finding.id]["block"]
@@ -164,9 +167,10 @@ def _add_coverage(connection: sa.Connection, filing: Filing, arrivals: list[tupl
         if stretch.id not in stored:
             new.setdefault(stretch.id, (stretch, picture))
     rows = _rows(connection, filing, (stretch for stretch, _ in new.values()))
-    counts, views, links, samples = [], [], [], []
+    stretches, counts, views, links, samples = [], [], [], [], []
     for number, row, (stretch, picture) in zip(_next_numbers(connection, "coverage"), rows, new.values(), strict=False):
         row["n"] = number
+        stretches.append(row | {name: getattr(stretch, name) for name in schema.AREAS})
         answers: Counter[tuple[str, str]] = Counter()
         for alike in stretch.views:
             answer = answer_of(alike.status, alike.label)
@@ -180,7 +184,7 @@ def _add_coverage(connection: sa.Connection, filing: Filing, arrivals: list[tupl
             links.append({"finding_id": stretch.id, "view_id": stretch.id})
             samples.append((row, picture))
     with recounting(connection, [row["n"] for row in rows]):
-        insert_rows(connection, schema.coverage, rows)
+        insert_rows(connection, schema.coverage, stretches)
         insert_rows(connection, schema.view_counts, counts)
         insert_rows(connection, schema.single_views, views)
         insert_rows(connection, schema.finding_views, links)

@@ -22,14 +22,19 @@ from edge.dashboard.filing import Filing
 
 PLACE = "lat, lon, accuracy_m, heading, row, node, camera, kind, model, clock_ok, source, frame"
 IS_FINDING = f"(answer != '{HEALTHY}' OR {IS_DAMAGE})"  # a sample is one once a reviewer has seen damage on it
+# Only on one of a stretch's rows, so that a spreadsheet's sum is right.
+IS_FIRST_ROW = "answer = (SELECT min(answer) FROM view_counts WHERE stretch = n)"
+AREAS = ", ".join(f"iif({IS_FIRST_ROW}, {name}, NULL) AS {name}" for name in ("damaged_px", "viewed_px"))
 # What follows each record's time, day, block and id; and where that is found.
 QUERIES = {
     "findings": (
-        f"status, label, confidence, reviewed, looks, {PLACE}, box_x, box_y, box_w, box_h",
+        f"status, label, confidence, reviewed, looks, {PLACE}, box_x, box_y, box_w, box_h, "
+        "method, area_px, track, candidates",
         f"findings INDEXED BY ix_findings_time_ms WHERE {IS_FINDING} AND :label IN ('', coalesce(reviewed, answer))",
     ),
     "coverage": (
-        f"status, iif(status IN ('diseased', '{HEALTHY}'), answer, NULL) AS label, count AS views, {PLACE}",
+        f"status, iif(status IN ('diseased', '{HEALTHY}'), answer, NULL) AS label, count AS views, {PLACE}, "
+        f"method, {AREAS}",
         "coverage INDEXED BY ix_coverage_time_ms CROSS JOIN view_counts WHERE stretch = n",
     ),
 }
@@ -75,6 +80,7 @@ def block_table(connection: sa.Connection, filing: Filing, scope: Scope, order: 
     blocks = rank_blocks(connection, filing, scope, order).blocks
     heading = ["block", "since", "until", "kind", "label", "seen", *SHARE, *(f"raw_{name}" for name in SHARE)]
     heading += ["share_reviewed", "change", "change_low", "change_high", "findings", "unusable_views", "last_visit"]
+    heading += ["method", "method_before", "views_left_out", "damaged_area"]
     rows = [
         [
             *(row.name, str(scope.since), str(scope.until), scope.kind, scope.label or None, row.now.seen),
@@ -83,6 +89,8 @@ def block_table(connection: sa.Connection, filing: Filing, scope: Scope, order: 
             row.now.share_reviewed and round(row.now.share_reviewed, 5),
             *([round(part, 5) for part in vars(row.change).values()] if row.change else [None] * 3),
             *(row.now.findings, row.now.unusable, row.last_visit and str(row.last_visit)),
+            *(row.now.method, row.before.method, row.now.views_left_out),
+            row.now.damaged_area and round(row.now.damaged_area, 6),
         ]
         for row in blocks
     ]

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
 from edge import messages
+from edge.dashboard.methods import Method, method_of
 from edge.delivery import protocol
 from engine.results import Status
 
@@ -17,6 +18,7 @@ Box = tuple[Count, Count, Count, Count]
 Damage = Literal["diseased", "unknown"]
 Remark = str | None
 Percent = Annotated[int, Field(ge=0, le=100)]
+Probability = Annotated[float, Field(ge=0, le=1)]
 MAP_CELLS = messages.DAMAGE_MAP_SIDE**2
 
 
@@ -67,16 +69,33 @@ class Sighting(Envelope):
     analysis: Name | None = None
 
 
-class Finding(Sighting):
-    revision: Count = 0
+class Candidate(Strict):
+    """A guess, and never a diagnosis."""
+
+    label: Name
+    probability: Probability
+
+
+class Spot(Strict):
     status: Damage
     label: Name | None
-    confidence: Annotated[float, Field(ge=0, le=1)] | None
+    confidence: Probability | None
     box: Box
+    area_px: Count | None = None
+    candidates: list[Candidate] = []
+    track: Count | None = None
+
+
+class Finding(Sighting, Spot):
+    revision: Count = 0
     crop: Box = (0, 0, 0, 0)
     looks: Count
     views: list[Name] = []
     damage_map: Annotated[list[Percent], Field(min_length=MAP_CELLS, max_length=MAP_CELLS)] | None = None
+
+    @property
+    def method(self) -> Method:
+        return method_of(self.area_px)
 
 
 class ViewCount(Strict):
@@ -95,6 +114,12 @@ class DamagedView(Strict):
 class Coverage(Sighting):
     views: list[ViewCount]
     damaged: list[DamagedView] = []
+    damaged_px: Count | None = None
+    viewed_px: Count | None = None
+
+    @property
+    def method(self) -> Method:
+        return method_of(self.viewed_px)
 
 
 class ClockCorrection(Envelope):
@@ -147,6 +172,7 @@ class PreviewNote(Envelope):
     frame: Count = 0
     region: Box = (0, 0, 1, 1)
     tiles: list[PreviewTile] = []
+    spots: list[Spot] | None = None
     focus: float | None = None
 
 

@@ -10,8 +10,10 @@ from sqlalchemy import Boolean, Column, Float, Index, Integer, LargeBinary, Meta
 metadata = MetaData()
 
 SUMS = ("stretches", "views", "views_sq", "damaged", "damaged_sq", "products")
-TALLY_KEY = ("label", "kind", "day", "block", "square", "node", "model")
-TALLIED = (*(f"{way}_{name}" for way in ("raw", "reviewed") for name in SUMS), "unusable", "checked", "findings")
+TALLY_KEY = ("label", "kind", "day", "block", "square", "node", "model", "method")
+AREAS = ("damaged_px", "viewed_px")
+BOTH_WAYS = tuple(f"{way}_{name}" for way in ("raw", "reviewed") for name in SUMS)
+TALLIED = (*AREAS, *BOTH_WAYS, "unusable", "checked", "findings")
 AWAITS_REVIEW = "reviewed IS NULL AND picture_bytes > 0 AND NOT superseded"
 
 
@@ -26,6 +28,7 @@ def _record_table(name: str, *own: Any) -> Table:
         Column("camera", Text, nullable=False),
         Column("kind", Text, nullable=False),
         Column("model", Text, nullable=False),
+        Column("method", Text, nullable=False),  # see `edge.dashboard.methods`
         Column("time_ms", Integer, nullable=False, index=True),
         Column("clock_ok", Boolean, nullable=False),
         Column("received_ms", Integer, nullable=False),
@@ -60,6 +63,9 @@ findings = _record_table(
     Column("answer", Text, nullable=False),
     Column("confidence", Float),
     Column("looks", Integer, nullable=False),
+    Column("area_px", Integer),
+    Column("track", Integer),
+    Column("candidates", Text),  # JSON
     *(Column(f"{box}_{part}", Integer, nullable=False) for box in ("box", "crop") for part in ("x", "y", "w", "h")),
     Column("picture_bytes", Integer, nullable=False),
     Column("reviewed", Text),
@@ -68,7 +74,7 @@ findings = _record_table(
     Index("ix_findings_pictured", "reviewed", "n", "picture_bytes", sqlite_where=text("picture_bytes > 0")),
     Index("ix_findings_review", "review", "answer", "reviewed", sqlite_where=text("review IS NOT NULL")),
 )
-coverage = _record_table("coverage")
+coverage = _record_table("coverage", *(Column(name, Integer) for name in AREAS))
 view_counts = Table(
     "view_counts",
     metadata,
@@ -141,6 +147,7 @@ thresholds = Table(
     Column("label", Text, primary_key=True),  # empty for all damage
     Column("percent", Float, nullable=False),
     Column("min_count", Integer, nullable=False),
+    Column("confirmed", Boolean, nullable=False),
 )
 alerts = Table(
     "alerts",
@@ -148,6 +155,7 @@ alerts = Table(
     Column("id", Text, primary_key=True),
     Column("block", Integer, nullable=False),
     Column("label", Text, nullable=False),
+    Column("method", Text, nullable=False),
     Column("percent", Float, nullable=False),
     *(Column(name, Integer, nullable=False) for name in ("damaged", "views", "raised_ms")),
     Column("acknowledged_ms", Integer),

@@ -1,4 +1,4 @@
-"""Sums of the records by day, place, node, model and disease, kept in step with every change to them."""
+"""Sums of the records by day, place, node, model, method and disease, kept in step with every change to them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -78,9 +78,11 @@ def _contributions(
     sql = f"SELECT stretch, answer, reviewed FROM single_views WHERE {of_chosen} AND reviewed IS NOT NULL"
     for stretch, answer, reviewed in ask(connection, sql, chosen=stretches).all():
         reviews[stretch].append((answer, reviewed))
-    for stretch, *place in ask(connection, f"SELECT n, {PLACE} FROM coverage WHERE {counted}", chosen=stretches).all():
+    sql = f"SELECT n, damaged_px, viewed_px, {PLACE} FROM coverage WHERE {counted}"
+    for stretch, damaged_px, viewed_px, *place in ask(connection, sql, chosen=stretches).all():
+        areas = (min(damaged_px, viewed_px), viewed_px) if viewed_px and damaged_px is not None else (0, 0)
         for label, sums in _stretch_sums(counts[stretch], reviews.get(stretch, ())):
-            yield (label, *place), sums
+            yield (label, *place), (*(areas if label == ALL_DAMAGE else (0, 0)), *sums)
 
 
 def _stretch_sums(raw: dict[str, int], reviews: Sequence[tuple[str, str]]) -> Iterator[tuple[str, Sequence[int]]]:

@@ -1,5 +1,6 @@
 """A photo from a phone, diagnosed here and stored as a node would have sent it."""
 
+import base64
 import hashlib
 import io
 import threading
@@ -18,7 +19,7 @@ from edge.dashboard.arrivals import add_records
 from edge.dashboard.database import ask
 from edge.dashboard.estate import tidy
 from edge.dashboard.figures.listing import Finding, finding_named
-from edge.dashboard.records import KINDS
+from edge.dashboard.records import KINDS, Spot
 from edge.dashboard.rollout import bundle_path, held_bundle
 from edge.dashboard.store import Store
 from edge.findings.looks import Look
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from engine.diagnoser import Diagnoser
 
 MAX_PHOTO_BYTES = 64 << 20
+SHOWN_PX = 1280
 NODE, CAMERA = "upload", "phone"
 
 
@@ -47,6 +49,10 @@ class Upload:
     run: str
     day: date
     finding: Finding | None  # a healthy photo's is its sample, which can be reviewed
+    spots: list[Spot]  # surest first, in the upright photo's pixels
+    width: int
+    height: int
+    jpeg: str | None  # a copy to show the spots on, in base 64; a browser cannot open every photo
 
 
 class Uploads:
@@ -57,7 +63,7 @@ class Uploads:
         self._diagnoser: Diagnoser | None = None
         self._loaded = model
 
-    def take(self, content: bytes, name: str, sha256: str | None) -> Upload:
+    def take(self, content: bytes, name: str, sha256: str | None, with_jpeg: bool = False) -> Upload:
         """With the dashboard's own model, or the bundle with that checksum. The same photo again is stored once."""
         from edge.evidence import EVIDENCE_PX, jpeg_of
         from edge.findings.survey import Survey
@@ -97,6 +103,10 @@ class Uploads:
             run=digest,
             day=date.fromordinal(stored.day),
             finding=finding,
+            spots=[read for read, _ in arrivals if isinstance(read, Spot)],
+            width=picture.width,
+            height=picture.height,
+            jpeg=base64.b64encode(jpeg_of(picture.pixels, SHOWN_PX)).decode() if with_jpeg else None,
         )
 
     def close(self) -> None:

@@ -1,5 +1,6 @@
 """Findings one by one."""
 
+import json
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from itertools import accumulate
@@ -12,10 +13,20 @@ from edge.dashboard.database import ask
 from edge.dashboard.estate import MissingError
 from edge.dashboard.figures.scope import Scope
 from edge.dashboard.filing import Filing
+from edge.dashboard.methods import Method
 
-AS_STORED = ("id", "answer", "confidence", "reviewed", "lat", "lon", "row", "node", "camera", "kind", "model")
+AS_STORED = (
+    *("id", "answer", "confidence", "reviewed", "lat", "lon", "row", "node", "camera", "kind", "model"),
+    *("method", "area_px", "track"),
+)
 IS_WANTED = f"{IS_DAMAGE} AND :label IN ('', coalesce(reviewed, answer))"
 BUSY_DAY = 500  # findings. Past this, going back through the day is quicker than sorting it
+
+
+@dataclass(frozen=True)
+class Guess:
+    label: str
+    probability: float
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,10 @@ class Finding:
     model: str
     has_photo: bool
     has_overlay: bool
+    method: Method
+    area_px: int | None
+    track: int | None
+    candidates: tuple[Guess, ...]
 
 
 def findings_where(connection: sa.Connection, filing: Filing, scope: Scope, choice: str, **more: Any) -> list[Finding]:
@@ -53,6 +68,7 @@ def findings_where(connection: sa.Connection, filing: Filing, scope: Scope, choi
             block_name=filing.name_of(row.block),
             has_photo=row.picture_bytes > 0,
             has_overlay=bool(row.has_overlay),
+            candidates=tuple(Guess(**one) for one in json.loads(row.candidates or "[]")),
         )
         for row in ask(connection, sql, numbers=numbers).all()
     ]

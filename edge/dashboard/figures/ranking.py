@@ -10,6 +10,7 @@ from edge.dashboard.answers import ALL_DAMAGE
 from edge.dashboard.figures.incidence import Change, Share, change_between
 from edge.dashboard.figures.scope import NOTHING, Figure, Kind, Scope, added, figure_of, labels_seen
 from edge.dashboard.filing import NO_BLOCK, NO_SQUARE, Filing, look_swapped
+from edge.dashboard.methods import Method
 from engine.images.folders import in_natural_order
 
 Order = Literal["incidence", "change"]
@@ -23,7 +24,7 @@ class BlockRow:
     name: str
     now: Figure
     before: Figure
-    change: Change | None  # only where it was seen in both periods
+    change: Change | None  # only where it was seen in both periods, by one method
     diseases: dict[str, int]  # damaged views by name, the most first
     last_visit: date | None
 
@@ -71,11 +72,12 @@ def rank_blocks(connection: sa.Connection, filing: Filing, scope: Scope, order: 
     for block in (visits.keys() | (filing.outlines if scope.kind == "patrol" else set())) - {NO_BLOCK}:
         late, early = now.get(block, unvisited), before.get(block, unvisited)
         change = None
-        if early.reviewed and late.reviewed and early.seen == late.seen == "seen":
+        if early.reviewed and late.reviewed and early.seen == late.seen == "seen" and early.method == late.method:
             change = change_between(early.reviewed, late.reviewed)
         if name := filing.name_of(block):  # it has none if it was removed, and its records have yet to move
-            rows.append(BlockRow(block, name, late, early, change, diseases.get(block, {}), visits.get(block)))
-    rows.sort(key=lambda row: (_rank(row, order), in_natural_order(row.name)))
+            seen = diseases.get((block, late.method), {})
+            rows.append(BlockRow(block, name, late, early, change, seen, visits.get(block)))
+    rows.sort(key=lambda row: (_rank(row, order, now[None].method), in_natural_order(row.name)))
     strays = replace(scope.of_all_damage, block=NO_BLOCK)
     sql = f"SELECT square, sum(reviewed_views + unusable) FROM tallies WHERE {strays.of_tallies} GROUP BY 1"
     outside: dict[int, int] = dict(strays.ask(connection, sql).all())
@@ -104,20 +106,20 @@ def block_choices(connection: sa.Connection, filing: Filing) -> list[tuple[int, 
     return sorted(((block, filing.name_of(block) or "") for block in found), key=lambda pair: in_natural_order(pair[1]))
 
 
-def _diseases(connection: sa.Connection, scope: Scope) -> dict[int, dict[str, int]]:
-    sql = f"""SELECT block, label, sum(reviewed_damaged) FROM tallies
+def _diseases(connection: sa.Connection, scope: Scope) -> dict[tuple[int, Method | None], dict[str, int]]:
+    sql = f"""SELECT block, method, label, sum(reviewed_damaged) FROM tallies
         WHERE label IN (SELECT value FROM json_each(:labels)) AND {scope.of_records} AND reviewed_damaged > 0
-        GROUP BY 1, 2 ORDER BY 3 DESC, 2"""
-    found: dict[int, dict[str, int]] = {}
-    for block, label, views in scope.ask(connection, sql, labels=labels_seen(connection)).all():
-        found.setdefault(block, {})[label] = views
+        GROUP BY 1, 2, 3 ORDER BY 4 DESC, 3"""
+    found: dict[tuple[int, Method | None], dict[str, int]] = {}
+    for block, method, label, views in scope.ask(connection, sql, labels=labels_seen(connection)).all():
+        found.setdefault((block, method), {})[label] = views
     return found
 
 
-def _rank(row: BlockRow, order: Order) -> tuple[float, ...]:
+def _rank(row: BlockRow, order: Order, newest: Method | None) -> tuple[float, ...]:
     """A poorly seen block with damage takes its place by the least that its incidence is likely to be."""
     share, is_seen = row.now.reviewed, row.now.seen == "seen"
     if not share or not (is_seen or share.damaged):
         return 1, row.now.seen == "unvisited"
     by_change = (not row.change, -row.change.difference if row.change else 0) if order == "change" else ()
-    return 0, *by_change, -(share.incidence if is_seen else share.low)
+    return 0, row.now.method != newest, *by_change, -(share.incidence if is_seen else share.low)

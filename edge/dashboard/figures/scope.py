@@ -1,6 +1,7 @@
 """A choice of records, and their sums."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any, Literal, get_args
@@ -11,14 +12,18 @@ from edge.dashboard.answers import ALL_DAMAGE
 from edge.dashboard.database import ask
 from edge.dashboard.estate import RequestError
 from edge.dashboard.figures.incidence import Share, share_of
+from edge.dashboard.methods import Method, newest
 from edge.dashboard.schema import SUMS, TALLIED
 
 Kind = Literal["patrol", "fixed", "upload"]
 Seen = Literal["seen", "poorly seen", "unvisited"]
-Sums = Sequence[int]  # in the order of TALLIED
+Sums = Mapping[Method, Sequence[int]]  # each in the order of TALLIED
 
-NOTHING = (0,) * len(TALLIED)
-OF_DAMAGE = (*(f"{way}_{name}" for way in ("raw", "reviewed") for name in SUMS[3:]), "checked", "findings")
+NOTHING: Sums = {}
+ZEROS = (0,) * len(TALLIED)
+WAYS = ("raw", "reviewed")
+OF_VIEWS, OF_DAMAGED_VIEWS = SUMS[:3], SUMS[3:]
+OF_DAMAGE = (*(f"{way}_{name}" for way in WAYS for name in OF_DAMAGED_VIEWS), "checked", "findings")
 
 
 @dataclass(frozen=True)
@@ -68,8 +73,11 @@ class Scope:
     def sums_by(self, connection: sa.Connection, column: str) -> dict[Any, Sums]:
         wanted = TALLIED if self.label == ALL_DAMAGE else OF_DAMAGE
         sums = ", ".join(f"sum({name})" if name in wanted else "0" for name in TALLIED)
-        found = self.ask(connection, f"SELECT {column}, {sums} FROM tallies WHERE {self.of_tallies} GROUP BY 1")
-        return {row[0]: row[1:] for row in found.all()}
+        sql = f"SELECT {column}, method, {sums} FROM tallies WHERE {self.of_tallies} GROUP BY 1, 2"
+        found: dict[Any, dict[Method, Sequence[int]]] = defaultdict(dict)
+        for row in self.ask(connection, sql).all():
+            found[row[0]][row[1]] = row[2:]
+        return dict(found)
 
 
 @dataclass(frozen=True)
@@ -82,20 +90,48 @@ class Figure:
     share_reviewed: float | None  # of the views that the model called damaged
     unusable: int
     findings: int
+    method: Method | None  # the newest among the records. All else here is of that one alone
+    views_left_out: int  # of an earlier method
+    damaged_area: float | None  # the share of the viewed area, by the model alone; only for all damage
 
 
 def figure_of(everything: Sums, own: Sums, min_views: int) -> Figure:
     """`everything` has the sums for all damage, and `own` those for the disease in question."""
-    raw, reviewed = (share_of(*everything[at : at + 3], *own[at + 3 : at + 6]) for at in (0, len(SUMS)))
-    unusable, (checked, findings) = everything[-3], own[-2:]
-    seen: Seen = "poorly seen" if any(everything) else "unvisited"
-    if reviewed and reviewed.views >= max(min_views, unusable):
-        seen = "seen"
-    return Figure(seen, raw, reviewed, checked / raw.damaged if raw and raw.damaged else None, unusable, findings)
+    if not (method := newest(everything)):
+        return Figure("unvisited", None, None, None, 0, 0, None, 0, None)
+    whole, part = (dict(zip(TALLIED, sums.get(method, ZEROS), strict=True)) for sums in (everything, own))
+    raw, reviewed = (
+        share_of(*(whole[f"{way}_{name}"] for name in OF_VIEWS), *(part[f"{way}_{name}"] for name in OF_DAMAGED_VIEWS))
+        for way in WAYS
+    )
+    is_seen = reviewed and reviewed.views >= max(min_views, whole["unusable"])
+    all_views = sum(sums[TALLIED.index("reviewed_views")] for sums in everything.values())
+    return Figure(
+        "seen" if is_seen else "poorly seen",
+        raw,
+        reviewed,
+        share_reviewed=part["checked"] / raw.damaged if raw and raw.damaged else None,
+        unusable=whole["unusable"],
+        findings=part["findings"],
+        method=method,
+        views_left_out=all_views - whole["reviewed_views"],
+        damaged_area=part["damaged_px"] / part["viewed_px"] if part["viewed_px"] else None,
+    )
 
 
 def added(parts: Iterable[Sums]) -> Sums:
-    return [sum(column) for column in zip(NOTHING, *parts, strict=True)]
+    alike = defaultdict(list)
+    for part in parts:
+        for method, sums in part.items():
+            alike[method].append(sums)
+    return {method: [sum(column) for column in zip(*rows, strict=True)] for method, rows in alike.items()}
+
+
+def first_days(connection: sa.Connection, scope: Scope) -> dict[Method, date]:
+    """Of each method that has made a record there, up to the scope's last day."""
+    ever = replace(scope.of_all_damage, since=date.min)
+    sql = f"SELECT method, min(day) FROM tallies WHERE {ever.of_tallies} GROUP BY 1"
+    return {method: date.fromordinal(day) for method, day in ever.ask(connection, sql).all()}
 
 
 def labels_seen(connection: sa.Connection) -> list[str]:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from edge.dashboard.answers import ALL_DAMAGE
 from edge.dashboard.events import Event, events_in
-from edge.dashboard.figures.scope import NOTHING, Figure, Scope, Sums, added, figure_of, labels_seen
+from edge.dashboard.figures.scope import NOTHING, Figure, Scope, Sums, added, figure_of, first_days, labels_seen
 from edge.dashboard.filing import Filing
 
 FEWEST_WEEKS = 6
@@ -29,6 +29,7 @@ class Trend:
     series: dict[str, list[Figure]]  # by disease, with all damage first
     model_changes: list[ModelChange]
     events: list[Event]
+    method_change: date | None  # the first day of spots, if it is in these weeks and there are records of tiles
 
 
 def weeks_ending(until: date, weeks: int) -> tuple[date, date]:
@@ -53,7 +54,9 @@ def weekly_trend(connection: sa.Connection, filing: Filing, scope: Scope) -> Tre
     weeks = [date.fromordinal(monday) for monday in mondays]
     name = None if scope.block is None else filing.name_of(scope.block)
     events = events_in(connection, filing, weeks[0], weeks[-1] + timedelta(days=6), scope.block)
-    return Trend(scope.block, name, filing.estate.time_zone, weeks, series, _model_changes(connection, scope), events)
+    began, models = first_days(connection, scope), _model_changes(connection, scope)
+    method_change = began["spots"] if len(began) > 1 and began["spots"] >= weeks[0] else None
+    return Trend(scope.block, name, filing.estate.time_zone, weeks, series, models, events, method_change)
 
 
 def _by_week(daily: dict[int, Sums]) -> dict[int, Sums]:

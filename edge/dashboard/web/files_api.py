@@ -77,9 +77,10 @@ def diagnose(
     content: Annotated[bytes, Depends(file_of(MAX_PHOTO_BYTES))],
     name: str = "",
     bundle: str | None = None,
+    jpeg: bool = False,
 ) -> Upload:
-    """The body is the photo. `bundle` is the checksum of one that the dashboard holds."""
-    return board.uploads.take(content, name, bundle)
+    """The body is the photo. `bundle` is the checksum of one that the dashboard holds. `jpeg` asks for a copy."""
+    return board.uploads.take(content, name, bundle, jpeg)
 
 
 @router.get("/background/{zoom}/{x}/{y}", response_class=Response)

@@ -98,11 +98,12 @@ def today(
     ranking: Annotated[Ranking, Depends(figures_api.blocks)],
     raised: Annotated[list[alerts.Alert], Depends(estate_api.open_alerts)],
     nodes: Nodes,
+    rules: Thresholds,
 ) -> Response:
     with store.reading() as connection:
         latest = newest_findings(connection, store.filing, period, LATEST_FINDINGS)
     context = {"ranking": ranking, "alerts": raised, "nodes": nodes, "latest": latest, "to_refile": store.to_refile()}
-    return render(request, "today", diseases=_diseases(store), **context)
+    return render(request, "today", diseases=_diseases(store), thresholds=rules, **context)
 
 
 @router.get("/walk")

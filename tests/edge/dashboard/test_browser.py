@@ -14,8 +14,9 @@ from edge.dashboard.login import set_password
 from edge.evidence import jpeg_of
 from tests.support.browser import PHONE, chromium, watched_page
 from tests.support.cameras import robot_camera
-from tests.support.office import blocks_named, in_block, open_office, stretch
+from tests.support.office import blocks_named, days_ago, in_block, open_office, stretch
 from tests.support.processes import dashboard, started
+from tests.support.records import by_tiles
 from tests.support.spotter import canopy_with, write_spotter
 
 PAGES = ("/", "/walk", "/map", "/trends", "/review", "/nodes", "/photo", "/estate")
@@ -97,6 +98,9 @@ def test_a_finding_appears_is_reviewed_changes_its_block_and_is_exported(browser
         page.goto("/photo")
         page.locator("[type=file]").set_input_files(file_of("leaf.jpg", jpeg_of(canopy_with([(200, 180)], radius=60))))
         expect(page.locator(".result h2")).to_contain_text("Red spot")
+        expect(page.locator(".result .spots li").first).to_contain_text("Red spot")
+        photo, spot = (page.locator(part).first.bounding_box() for part in (".spotted img", ".spot"))
+        assert spot["x"] < photo["x"] + 200 / 640 * photo["width"] < spot["x"] + spot["width"]
         page.get_by_placeholder("Block").fill("Dale")
         page.get_by_role("button", name="Assign").click()
         expect(page.locator("#latest li")).to_contain_text("Dale")
@@ -129,10 +133,12 @@ def test_every_page_fits_a_phone_empty_and_full_and_text_stays_text(browser, tmp
         office.send("PATCH", "estate", name=MARKUP)
         office.draw(MARKUP, "W" * 100)
         texts = dict.fromkeys(("node", "camera", "row", "source", "model", "run"), MARKUP)
+        guesses = [{"label": MARKUP, "probability": 0.5}]
         for block in (0, 1, None):
-            office.add(*stretch(block, 150, [MARKUP], picture=jpeg_of(canopy, 64), **texts))
+            office.add(*stretch(block, 150, [MARKUP], picture=jpeg_of(canopy, 64), candidates=guesses, **texts))
         office.send("POST", "events", day=str(office.store.estate.today()), kind="other", note=MARKUP)
-        office.send("PUT", "thresholds", label=MARKUP, percent=0.1, min_count=1)
+        office.add(*by_tiles(stretch(0, 150, time=days_ago(8), **texts)))
+        office.send("PUT", "thresholds", label=MARKUP, percent=0.1, min_count=1, confirmed=False)
         for path in PAGES:
             look_at(path)
             assert path == "/photo" or MARKUP in page.locator("main").text_content()
@@ -147,6 +153,10 @@ def test_every_page_fits_a_phone_empty_and_full_and_text_stays_text(browser, tmp
         page.get_by_role("button", name="Assign").click()
         expect(page.get_by_role("button", name="Change")).to_be_visible()
         page.goto("/")
+        page.locator("#unconfirmed a").click()
+        page.get_by_role("button", name="Confirm").click()
+        expect(page.locator("#toast")).to_have_text("Threshold confirmed")
+        page.goto("/")
         expect(page.locator(".alert")).to_have_count(2)
         page.get_by_role("button", name="Acknowledge").first.click()
         expect(page.locator(".alert")).to_have_count(1)
@@ -159,6 +169,7 @@ def test_every_page_fits_a_phone_empty_and_full_and_text_stays_text(browser, tmp
         with page.expect_navigation():
             page.get_by_label("Disease").select_option("Blister blight")
         expect(page.locator("#weeks")).to_contain_text("3 of 453 views")
+        expect(page.locator("#break")).to_contain_text("do not compare")
 
 
 def test_a_login_leads_back_to_the_page_that_was_asked_for(browser, tmp_path):

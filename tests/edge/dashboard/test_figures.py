@@ -24,7 +24,7 @@ from edge.dashboard.store import Store
 from edge.dashboard.tallies import recounting
 from tests.support.office import blocks_named, days_ago, in_block, open_office, store_parcels, stretch
 from tests.support.processes import wait_until
-from tests.support.records import JPEG, clock, coverage, finding, id_of
+from tests.support.records import JPEG, by_tiles, clock, coverage, finding, id_of
 
 
 def textbook_interval(views, damaged):
@@ -266,6 +266,7 @@ def test_the_tallies_always_equal_a_fresh_count(tmp_path_factory, seed):
             rng.choice([0, 1, None]), 4, rng.choices(["a", "b", None], k=2), sample=JPEG, **when, **rng.choice(origins)
         )
     ]
+    waiting += by_tiles(stretch(0, 4, ["a", None], sample=JPEG, **when))
     waiting += [finding(views=["shared"], **when) for _ in "ab"]
     waiting.append(coverage(damaged=[{"id": "shared", "status": "diseased", "label": "leaf_rust"}], **when))
     rng.shuffle(waiting)

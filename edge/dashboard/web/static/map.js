@@ -6,7 +6,7 @@ const CLUSTER_PX = 56;
 const SQUARES_PX = 110;
 const PIN_PX = 34;
 const LETTER_PX = 8.5;
-const WORST_SHADE = 0.25;
+const DARKEST_SHADES = [0.25, 0.5, 0.75, 1];
 const MOST_ZOOM = 22;
 
 const setup = JSON.parse(document.getElementById("map").dataset.setup);
@@ -37,11 +37,17 @@ function blocksOf(ground) {
   return [...squares, ...outlines.map((one) => ({ id: one.id, name: one.properties.name, layer: L.GeoJSON.geometryToLayer(one) }))];
 }
 
-function drawBlock({ id, name, layer }, figure) {
-  const share = figure?.seen === "seen" && figure.reviewed;
-  const heat = Math.min(share.incidence / WORST_SHADE, 1);
+// Blocks that only the old method has seen would look sound beside the others, so those are not shaded.
+function shadedShares(figures) {
+  const isMixed = Object.values(figures).some((one) => one.method === "spots");
+  const shaded = Object.entries(figures).filter(([, one]) => one.seen === "seen" && (!isMixed || one.method === "spots"));
+  return new Map(shaded.map(([id, one]) => [id, one.reviewed]));
+}
+
+function drawBlock({ id, name, layer }, figure, share, darkest) {
+  const heat = share?.incidence / darkest;
   const shade = share ? `rgb(${[255 - 29 * heat, 246 - 134 * heat, 221 - 163 * heat].map(Math.round)})` : "#e9ebe7";
-  const verdict = share ? percent(share.incidence) : (figure?.seen ?? "unvisited");
+  const verdict = share ? percent(share.incidence) : figure?.seen === "seen" ? "old method" : (figure?.seen ?? "unvisited");
   layer.setStyle({ color: "#434d41", weight: 1.5, dashArray: share ? null : "5 4", fillColor: shade, fillOpacity: setup.background ? 0.45 : 1 });
   layer.addTo(shapes).on("click", ({ latlng }) => {
     const { damaged, views, low, high } = figure?.reviewed ?? {};
@@ -125,7 +131,10 @@ async function draw() {
   drawn = state;
   shapes.clearLayers();
   marks.clearLayers();
-  for (const block of blocksOf(ground)) drawBlock(block, ground.blocks[block.id]);
+  const shares = shadedShares(ground.blocks);
+  const darkest = DARKEST_SHADES.find((top) => [...shares.values()].every((share) => share.incidence <= top));
+  document.getElementById("worst").textContent = `${100 * darkest}%`;
+  for (const block of blocksOf(ground)) drawBlock(block, ground.blocks[block.id], shares.get(String(block.id)), darkest);
   drawCoverage(ground);
   drawFindings(ground);
 }

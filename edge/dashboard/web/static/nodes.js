@@ -13,13 +13,15 @@ const TILES = {
 };
 const followed = new WeakSet();
 
-function paint(canvas, picture, { region: [left, top, width], tiles }) {
+// The node has drawn its spots on the picture, so only the tiles that were not searched are marked over them.
+function paint(canvas, picture, { region: [left, top, width], tiles, spots }) {
   Object.assign(canvas, { width: picture.width, height: picture.height });
   const [pen, scale] = [canvas.getContext("2d"), picture.width / width];
   pen.drawImage(picture, 0, 0);
   pen.font = "bold 15px system-ui, sans-serif";
   pen.textAlign = "center";
   for (const { box, status, label } of tiles) {
+    if (spots && !["not_tea", "unusable"].includes(status)) continue;
     const [colour, thickness, dashes] = TILES[status];
     const [x, y, across, down] = [box[0] - left, box[1] - top, box[2], box[3]].map((length) => length * scale);
     Object.assign(pen, { strokeStyle: colour, lineWidth: thickness });
@@ -32,6 +34,14 @@ function paint(canvas, picture, { region: [left, top, width], tiles }) {
     pen.fillStyle = colour;
     pen.fillText(text, x + across / 2, y + down / 2 + 5, room);
   }
+}
+
+function captionOf({ spots, focus }) {
+  const counts = new Map();
+  for (const { status, label } of spots ?? []) counts.set(label ?? status, (counts.get(label ?? status) ?? 0) + 1);
+  const named = [...counts].sort((one, other) => other[1] - one[1]).map(([answer, count]) => `${words(answer)} ${count}`);
+  const found = spots && make("b", { className: "found" }, named.join(", ") || "No spots");
+  return [found, `Focus score ${focus ?? "–"} (higher is sharper)`].filter(Boolean);
 }
 
 async function follow(figure) {
@@ -47,7 +57,7 @@ async function follow(figure) {
         const picture = make("img", { src: `data:image/jpeg;base64,${newest.jpeg}` });
         await picture.decode();
         paint(canvas, picture, newest.note);
-        caption.textContent = `Focus score ${newest.note.focus ?? "–"} (higher is sharper)`;
+        caption.replaceChildren(...captionOf(newest.note));
         [figure.dataset.taken, shownAt] = [newest.note.time, performance.now()];
       }
     } catch {
