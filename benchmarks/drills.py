@@ -1,7 +1,7 @@
 """What a node has to live through, with real processes on loopback. The tests run short forms of some.
 
 The camera shows drawn canopy with red discs, to a network that finds them, so that findings come thick and fast.
-`backlog` and `soak` run the real model on real photos instead.
+`backlog` and `soak` run the real model on real photos instead. `away` runs only the outbox.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import json
 import os
 import random
 import signal
+import sqlite3
 import statistics
 import subprocess
 import tempfile
@@ -27,9 +28,15 @@ import numpy as np
 from benchmarks.strips import Strip, photos_of
 from benchmarks.timing import pss_mb
 from edge.assembly import OUTBOX
+from edge.clock import Clock
+from edge.delivery.keeper import Keeper
 from edge.delivery.outbox import Outbox
+from edge.evidence import jpeg_of
+from edge.messages import Composer
+from edge.settings import Settings
 from tests.support import records
 from tests.support.cameras import mjpeg_camera, robot_camera
+from tests.support.heavy_patrol import heavy_patrol
 from tests.support.processes import EDGE, dashboard, exported, free_endpoint, receive, subscriber, wait_until
 from tests.support.spotter import canopy_with, write_spotter
 from tests.support.system_parts import Wire, fill_disk, rtsp_camera, running, small_disk
@@ -245,12 +252,37 @@ def soak(folder: Path, data: Path, minutes: float = 20) -> Outcome:
     }
 
 
+def away(folder: Path, data: Path, hours: float = 8) -> Outcome:
+    """Out of the dashboard's reach, under the default quota. The evidence is real canopy, two leaves across."""
+    photos = (cv2.imread(str(path)) for path in sorted((data / "canopy" / "val").glob("*.jpg")))
+    pictures, began_s = [jpeg_of(photo[500:800, 500:800], quality=75) for photo in photos], time.process_time()
+    with closing(Outbox(folder / OUTBOX, Settings.model_fields["outbox_quota_mb"].default)) as outbox:
+        keeper = Keeper(outbox, Composer("3fa9c1d2", "rover-1"), Clock())
+        for stretch in heavy_patrol(3600 * hours, pictures):
+            keeper.keep(stretch)
+    with closing(sqlite3.connect(folder / OUTBOX)) as database:
+        (kept,) = database.execute("SELECT count(*) FROM worths").fetchone()
+        (records_bytes,) = database.execute("SELECT sum(pgsize) FROM dbstat WHERE name LIKE 'records%'").fetchone()
+    return {
+        "records": outbox.backlog,
+        **keeper.dropped(),
+        "pictures kept": kept,
+        "kB a picture": round(statistics.mean(map(len, pictures)) / 1e3, 1),
+        "MB of records": round(records_bytes / 1e6),
+        "MB on disk": round((folder / OUTBOX).stat().st_size / 1e6),
+        "CPU s": round(time.process_time() - began_s),
+    }
+
+
 def main() -> None:
-    drawn, real = {drill.__name__: drill for drill in (kills, full_disk, rtsp)}, {"backlog": backlog, "soak": soak}
+    drawn = {drill.__name__: drill for drill in (kills, full_disk, rtsp)}
+    real = {drill.__name__: drill for drill in (backlog, soak, away)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("drill", choices=[*drawn, *real])
-    parser.add_argument("size", type=int, nargs="?", help="kills, seconds, rounds, records or minutes")
-    parser.add_argument("--data", type=Path, default=os.environ.get("TEASCOUT_DATA"), help="the folder that holds bush")
+    parser.add_argument("size", type=int, nargs="?", help="kills, seconds, rounds, records, minutes or hours")
+    parser.add_argument(
+        "--data", type=Path, default=os.environ.get("TEASCOUT_DATA"), help="the folder that holds the sets"
+    )
     arguments = parser.parse_args()
     if arguments.drill in real and not arguments.data:
         parser.error("this drill needs --data")

@@ -22,7 +22,7 @@ from engine import Diagnoser
 from tests.support.close_ups import HEALTHY, close_up
 from tests.support.office import open_office, stretch
 from tests.support.processes import REPOSITORY, wait_until
-from tests.support.records import by_tiles
+from tests.support.records import by_tiles, finding
 
 FIXTURES = REPOSITORY / "tests/fixtures"
 ANSWERED = json.loads((FIXTURES / "dashboard.json").read_text())
@@ -110,6 +110,13 @@ def test_a_dashboards_thresholds_raise_nothing_until_they_are_confirmed(tmp_path
         assert [one["confirmed"] for one in office.get("thresholds")] == [True, False]
         assert raised() == ["North"]
         assert "Unvisited" not in [one["block_name"] for one in office.get("alerts")]
+
+
+def test_an_outboxs_pictures_give_way_before_its_records_do(tmp_path):
+    with closing(Outbox(unpacked("outbox", tmp_path / "node") / "outbox.sqlite", 0.1)) as outbox:
+        backlog = outbox.backlog
+        outbox.add([finding(None)])
+        assert (outbox.backlog, outbox.note("pictures_dropped")) == (backlog + 1, 3)
 
 
 def test_an_outbox_keeps_its_notes_and_its_records_are_delivered(tmp_path):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from edge.clock import WRONG_BY_S, Clock
 from edge.delivery.outbox import Outbox, Parcel
+from edge.delivery.worth import Appraiser
 from edge.messages import CLOCK, Composer, Message, Record, to_json
 
 HOLD_BYTES = 32 << 20
@@ -29,6 +30,7 @@ class Keeper:
 
     def __init__(self, outbox: Outbox | None, composer: Composer, clock: Clock) -> None:
         self._outbox, self._composer, self._clock = outbox, composer, clock
+        self._appraiser = Appraiser()
         self._held: list[Kept] = []
         self._held_bytes, self._retry_at_s = 0, 0.0
         self._notes: dict[str, Any] = {}
@@ -49,7 +51,9 @@ class Keeper:
         """What is now safe to publish, which may be from earlier calls. `memory` is stored with the records."""
         for record in records:
             message = self._composer.record(record)
-            parcel = Parcel(record.topic, to_json(message).encode(), record.picture, not record.moment.taken)
+            worth = self._appraiser.worth_of(message) if record.picture else 0.0
+            body, revises = to_json(message).encode(), record.id if record.revision else None
+            parcel = Parcel(record.topic, body, record.picture, not record.moment.taken, worth, revises)
             self._hold(Kept(parcel, None if record.revision else message))
             if parcel.is_live and not message["clock_ok"]:
                 self._unset_in_boot = self._notes["unset_clock"] = message["boot"]
@@ -95,12 +99,13 @@ class Keeper:
         self._held.append(kept)
         self._held_bytes += _size(kept)
         while self._held_bytes > HOLD_BYTES:
-            index = next((index for index, one in enumerate(self._held) if one.parcel.picture), None)
-            oldest = self._held.pop(index or 0)
-            self._held_bytes -= _size(oldest)
+            pictured = (index for index, one in enumerate(self._held) if one.parcel.picture)
+            index = min(pictured, key=lambda index: self._held[index].parcel.worth, default=None)
+            least = self._held.pop(index or 0)
+            self._held_bytes -= _size(least)
             self._dropped["records_dropped" if index is None else "pictures_dropped"] += 1
             if index is not None:
-                self._held.insert(index, bare := oldest._replace(parcel=oldest.parcel._replace(picture=None)))
+                self._held.insert(index, bare := least._replace(parcel=least.parcel._replace(picture=None)))
                 self._held_bytes += _size(bare)
 
 

@@ -36,13 +36,27 @@ CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-# What the quota takes, oldest first, and the count that it adds to. The dashboard has what is stored.
+# Beside the pictures, so that changing one's worth does not write it again. A release that lacks this table can still
+# use the file, and the pictures that it adds come to be worth nothing.
+WORTHS = """
+BEGIN;
+CREATE TABLE IF NOT EXISTS worths (n INTEGER PRIMARY KEY REFERENCES pictures ON DELETE CASCADE, worth REAL NOT NULL);
+CREATE INDEX IF NOT EXISTS worths_in_order ON worths (worth);
+INSERT INTO worths SELECT n, 0 FROM pictures WHERE n > (SELECT coalesce(max(n), 0) FROM worths);
+COMMIT;
+"""
+REVISED_WITHIN = 500  # records
+OUTDATE = f"""UPDATE worths SET worth = 0 WHERE n IN (
+    SELECT n FROM records WHERE n BETWEEN :number - {REVISED_WITHIN} AND :number - 1
+    AND topic = 'finding' AND instr(body, :id)
+)"""
+# What the quota takes, in order, and the count that it adds to. The dashboard has what is stored.
 GIVING_UP: tuple[tuple[str, str, str | None], ...] = (
-    ("records", f"SELECT n FROM records WHERE state = '{STORED}'", None),
-    ("pictures", "SELECT n FROM pictures", "pictures_dropped"),
-    ("records", f"SELECT n FROM records WHERE state = '{REJECTED}'", "records_dropped"),
-    ("records", "SELECT n FROM records WHERE topic = 'coverage'", "records_dropped"),
-    ("records", "SELECT n FROM records", "records_dropped"),
+    ("records", f"SELECT n FROM records WHERE state = '{STORED}' ORDER BY n", None),
+    ("pictures", "SELECT n FROM worths ORDER BY worth, n", "pictures_dropped"),
+    ("records", f"SELECT n FROM records WHERE state = '{REJECTED}' ORDER BY n", "records_dropped"),
+    ("records", "SELECT n FROM records WHERE topic = 'coverage' ORDER BY n", "records_dropped"),
+    ("records", "SELECT n FROM records ORDER BY n", "records_dropped"),
 )
 GIVE_UP_AT_ONCE = 8
 GIVE_UP_ON_A_FULL_DISK = 64
@@ -57,6 +71,8 @@ class Parcel(NamedTuple):
     body: bytes
     picture: bytes | None = None
     is_live: bool = True  # not from a file
+    worth: float = 0.0  # of its picture; see `edge.delivery.worth`
+    revises: str | None = None  # the id of a finding whose earlier pictures this one makes needless
 
 
 class Outbox:
@@ -89,11 +105,14 @@ class Outbox:
 
     def add(self, parcels: Sequence[Parcel], notes: Mapping[str, Any] | None = None) -> None:
         with self._changing() as database:
-            for topic, body, picture, is_live in parcels:
+            for topic, body, picture, is_live, worth, revises in parcels:
                 sql = "INSERT INTO records (topic, body, is_live) VALUES (?, ?, ?)"
                 number = database.execute(sql, (topic, body, is_live)).lastrowid
                 if picture:
                     database.execute("INSERT INTO pictures VALUES (?, ?)", (number, picture))
+                    database.execute("INSERT INTO worths VALUES (?, ?)", (number, worth))
+                if picture and revises:
+                    database.execute(OUTDATE, {"number": number, "id": json.dumps(revises).encode()})
             self._next_states[WAITING] += len(parcels)
             self._next_notes |= notes or {}
             limits = [self._quota_bytes] * len(GIVING_UP)
@@ -175,6 +194,7 @@ class Outbox:
             )
             if not version:
                 database.executescript(SCHEMA)
+            database.executescript(WORTHS)
             database.execute("INSERT OR IGNORE INTO notes VALUES ('id', ?)", (json.dumps(uuid.uuid4().hex),))
             self._notes = {name: json.loads(value) for name, value in database.execute("SELECT * FROM notes")}
             self._states = Counter(dict(database.execute("SELECT state, count(*) FROM records GROUP BY state")))
@@ -214,12 +234,12 @@ class Outbox:
         return self._database.execute(sql).fetchone()[0]
 
     def _give_up(self, table: str, choice: str, counted_as: str | None, most: int) -> int:
-        oldest = f"({choice} ORDER BY n LIMIT {most})"
+        first = f"({choice} LIMIT {most})"
         if table == "records":
             self._next_states.subtract(
-                row[0] for row in self._database.execute(f"SELECT state FROM records WHERE n IN {oldest}")
+                row[0] for row in self._database.execute(f"SELECT state FROM records WHERE n IN {first}")
             )
-        count = self._database.execute(f"DELETE FROM {table} WHERE n IN {oldest}").rowcount
+        count = self._database.execute(f"DELETE FROM {table} WHERE n IN {first}").rowcount
         if count and counted_as:
             self._next_notes[counted_as] = self._next_notes.get(counted_as, 0) + count
         return count

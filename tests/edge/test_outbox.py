@@ -1,6 +1,8 @@
+import json
 import sqlite3
 import time
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -12,7 +14,9 @@ from edge.delivery import keeper as keeper_module
 from edge.delivery.keeper import Keeper
 from edge.delivery.outbox import Outbox
 from edge.messages import Composer, Record
+from edge.settings import Settings
 from edge.state import StateError
+from tests.support.heavy_patrol import RARE, heavy_patrol
 from tests.support.records import coverage, finding
 from tests.support.system_parts import fill_disk, small_disk
 
@@ -45,6 +49,35 @@ def test_the_quota_takes_what_is_stored_then_pictures_then_coverage_and_counts_t
         topics = [parcel.topic for parcel in outbox.waiting(*EVERYTHING).values()]
         assert (topics.count("finding"), len(topics)) == (100, outbox.backlog)
         assert 0 < outbox.note("records_dropped") == 3100 - outbox.backlog
+
+
+def test_a_heavy_patrol_out_of_reach_keeps_every_record_and_the_telling_pictures(tmp_path):
+    """Eight hours and the default quota, both cut to a hundredth."""
+    stretches = list(heavy_patrol(8 * 36, [bytes(20_000)]))
+    with closing(Outbox(tmp_path / "outbox", Settings.model_fields["outbox_quota_mb"].default / 100)) as outbox:
+        keeper = keeper_of(outbox)
+        for records in stretches:
+            keeper.keep(records)
+        parcels = list(outbox.waiting(*EVERYTHING).values())
+    assert (len(parcels), keeper.dropped()["records_dropped"]) == (sum(map(len, stretches)), 0)
+    assert sum(bool(one.picture) for one in parcels if one.topic == "coverage") == 4
+    findings = [json.loads(one.body) | {"kept": bool(one.picture)} for one in parcels if one.topic == "finding"]
+    latest = {one["id"]: one for one in findings}
+    assert not any(one["kept"] for one in findings if one is not latest[one["id"]])
+    assert {one["kept"] for one in latest.values() if one["label"] == RARE} == {True}
+    kept, lost = ([one["area_px"] for one in latest.values() if one["kept"] is is_kept] for is_kept in (True, False))
+    assert sum(kept) / len(kept) > 1.5 * sum(lost) / len(lost)
+    assert len({one["mono_ms"] for one in findings if one["kept"]}) == len(stretches)
+
+
+def test_a_small_lesion_in_a_sound_row_outlasts_large_ones_in_a_bad_row(tmp_path):
+    def lesion(at_s, area_px):
+        fields = {"label": "leaf_rust", "confidence": 0.9, "area_px": area_px}
+        return replace(record(at_s), moment=Moment("0", 0, None, at_s), fields=fields)
+
+    with closing(Outbox(tmp_path / "outbox", 1)) as outbox:
+        keeper_of(outbox).keep([*(lesion(at_s, 4000) for at_s in range(60)), lesion(600, 400)])
+        assert [bool(one.picture) for one in outbox.waiting(*EVERYTHING).values()][-2:] == [False, True]
 
 
 def test_records_that_the_dashboard_has_never_fill_the_disk(tmp_path):
