@@ -9,10 +9,10 @@ import numpy as np
 from engine.datasets import Sample
 from engine.errors import DataError
 from engine.preprocessing.inputs import Preprocessing
-from engine.runners.base import Outputs, Runner
+from engine.runners.base import Outputs, Runner, joined
 from engine.runtime.cores import usable_cores
 
-TILE_SIDES = (0.55, 0.8)  # as shares of the photo
+PART_SIDES = (0.55, 0.8)  # as shares of the photo
 
 
 def view_of(sample: Sample, preprocessing: Preprocessing) -> np.ndarray:
@@ -20,13 +20,13 @@ def view_of(sample: Sample, preprocessing: Preprocessing) -> np.ndarray:
 
 
 def batches(
-    samples: Sequence[Sample], preprocessing: Preprocessing, length: int = 8, tiles: int = 0
+    samples: Sequence[Sample], preprocessing: Preprocessing, length: int = 8, parts: int = 0
 ) -> Iterator[np.ndarray]:
     """Of `length` photos each."""
 
     def views_of(index: int) -> list[np.ndarray]:
         pixels, rng = samples[index].pixels(preprocessing.min_side), np.random.default_rng(index)
-        return [preprocessing.resize(part) for part in (pixels, *(_tile_of(pixels, rng) for _ in range(tiles)))]
+        return [preprocessing.resize(part) for part in (pixels, *(_part_of(pixels, rng) for _ in range(parts)))]
 
     with ThreadPoolExecutor(usable_cores()) as pool:
         for start in range(0, len(samples), length):
@@ -34,8 +34,8 @@ def batches(
             yield preprocessing.batch_of(list(chain.from_iterable(views)))
 
 
-def _tile_of(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    rows, columns = np.ceil(rng.uniform(*TILE_SIDES) * np.array(pixels.shape[:2])).astype(int)
+def _part_of(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    rows, columns = np.ceil(rng.uniform(*PART_SIDES) * np.array(pixels.shape[:2])).astype(int)
     top, left = (rng.integers(spare + 1) for spare in (len(pixels) - rows, pixels.shape[1] - columns))
     return np.ascontiguousarray(np.rot90(pixels[top : top + rows, left : left + columns], int(rng.integers(4))))
 
@@ -55,6 +55,6 @@ def targets_of(samples: Sequence[Sample], labels: Sequence[str]) -> np.ndarray:
     return np.array([index[sample.label] for sample in samples], np.int64)
 
 
-def outputs_of(runner: Runner, samples: Sequence[Sample], preprocessing: Preprocessing, tiles: int = 0) -> Outputs:
-    """For each photo in turn: the whole of it, and then `tiles` parts."""
-    return Outputs.joined([runner.run(batch) for batch in batches(samples, preprocessing, tiles=tiles)])
+def outputs_of(runner: Runner, samples: Sequence[Sample], preprocessing: Preprocessing, parts: int = 0) -> Outputs:
+    """For each photo in turn: the whole of it, and then `parts` random parts of it."""
+    return joined([runner.run(batch) for batch in batches(samples, preprocessing, parts=parts)])

@@ -1,103 +1,117 @@
 """A picture in, a diagnosis out."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from engine.bundle import Bundle
+from engine.bundle import Bundle, Network
+from engine.detection import search_picture
 from engine.errors import TeascoutError
-from engine.images.pictures import Picture
-from engine.images.tiling import Box, Tiles, photo_grid, tile_boxes
-from engine.postprocessing.postprocessor import Judge
-from engine.postprocessing.second_look import look_at
-from engine.preprocessing.quality import NO_LIMITS, USUAL_LIMITS, QualityLimits, find_fault
+from engine.images.drawing import draw_canopy
+from engine.images.pictures import Picture, read_picture
+from engine.images.tiling import Tiles, photo_grid
+from engine.postprocessing.postprocessor import Assessment, Postprocessor, appearance_of, evidence_of
+from engine.postprocessing.proposals import Proposal
+from engine.postprocessing.search import Search
+from engine.preprocessing.pyramid import DECODED_SIDE
+from engine.preprocessing.quality import NO_LIMITS, USUAL_LIMITS, QualityLimits
 from engine.preprocessing.visushrink import check_image
-from engine.results import Diagnosis, Tile
-from engine.runners.choice import open_runner
+from engine.results import Diagnosis, Spot, Tile, sigmoid
+from engine.runners.base import Outputs, Runner
+from engine.runners.choice import open_runners
+from engine.runners.reference import check_reference
 from engine.runtime.cores import share_out
 from engine.runtime.precisions import Backend, Precision
 from engine.runtime.trace import Trace, timed
 
 
-@dataclass(frozen=True)
-class Views:
-    """A picture made ready for the network. `batch` has one input for each box that is `usable`."""
-
-    boxes: list[Box]
-    usable: list[bool]
-    batch: np.ndarray
-
-
 class Diagnoser:
-    """Runs a bundle, or the starter for None. Safe to call from several threads; results are the caller's to keep."""
+    """Runs a bundle, or the starter for None. Safe to call from several threads; results are the caller's to keep.
+
+    The steps of `diagnose` take `alone`, which says that no other work wants the cores.
+    """
 
     def __init__(
         self, model: str | Path | Bundle | None = None, backend: str = "auto", precision: str | None = None
     ) -> None:
         self.bundle = model if isinstance(model, Bundle) else Bundle.load(model)
-        self.runner = open_runner(self.bundle, Backend(backend), Precision(precision) if precision else None)
-        self._judge = Judge(self.bundle)
+        self.postprocessor = Postprocessor(self.bundle)
+        self.runners = open_runners(self.bundle, Backend(backend), Precision(precision) if precision else None)
         # Load or compile the kernels now, and not inside the first frame's latency.
-        side = self.bundle.preprocessing.size
-        self.prepare(Picture.from_frame(np.zeros((4 * side, 2 * side, 3), np.uint8)), 1, limits=NO_LIMITS)
+        self.search(Picture.from_frame(np.zeros((32, 1024, 3), np.uint8)), 1, NO_LIMITS)
+
+    @property
+    def runner(self) -> Runner:
+        """The detector's. The others have the same back end and precision."""
+        return self.runners["detector"]
 
     def diagnose(self, frame: np.ndarray, tiles: Tiles = 1) -> Diagnosis:
-        """Diagnose a uint8 BGR frame as one view, as `"auto"` tiles or as a `(columns, rows)` grid."""
+        """Find the spots in a uint8 BGR frame, and judge it as one view, as `"auto"` tiles or as `(columns, rows)`."""
         if isinstance(frame, str | Path):
             raise TypeError("diagnose takes pixels; give a path to diagnose_file")
         check_image(frame)
-        return self.judge(self.prepare(Picture.from_frame(frame), tiles))
+        return self.examine(self.search(Picture.from_frame(frame), tiles, alone=True), alone=True)
 
     def diagnose_file(self, path: str | Path, tiles: Tiles = 1) -> Diagnosis:
         """Diagnose a photo as `edge diagnose` does. Raises PictureError for a file that cannot be read whole."""
-        picture = self.bundle.preprocessing.read(Path(path), tiles)
-        return self.judge(self.prepare(picture, photo_grid(tiles)))
+        picture = read_picture(Path(path), DECODED_SIDE)
+        return self.examine(self.search(picture, photo_grid(tiles), alone=True), alone=True)
 
-    def prepare(
-        self, picture: Picture, tiles: Tiles, trace: Trace = None, limits: QualityLimits = USUAL_LIMITS
-    ) -> Views:
-        """The first half of `diagnose`. One thread can prepare a frame while another judges the one before."""
+    def search(
+        self,
+        picture: Picture,
+        tiles: Tiles,
+        limits: QualityLimits = USUAL_LIMITS,
+        canopy_width_m: float | None = None,
+        trace: Trace = None,
+        alone: bool = False,
+    ) -> Search:
+        """The detector's pass."""
         self._check_open()
-        preprocessing = self.bundle.preprocessing
-        boxes = tile_boxes(picture.width, picture.height, tiles)
-        batch = preprocessing.new_batch(len(boxes))
+        way = self.bundle.detector.preprocessing
+        return search_picture(self.runner, way, picture, tiles, limits, canopy_width_m, trace, alone)
 
-        def prepare_tile(index: int) -> bool:
-            with timed("resize", trace):
-                view = preprocessing.resize(picture.crop(boxes[index]))
-            with timed("quality", trace):
-                if find_fault(view, limits):
-                    return False
-            with timed("visushrink", trace):
-                preprocessing.denoise_into(view, batch[index])
-            return True
-
-        usable = share_out(prepare_tile, range(len(boxes)))
-        return Views(boxes, usable, batch if all(usable) else batch[usable])
-
-    def judge(self, views: Views) -> Diagnosis:
-        """The second half of `diagnose`: all of a frame's usable tiles go through the network as one batch."""
-        return self.examine(views, alone=True)[0]
-
-    def examine(
-        self, views: Views, trace: Trace = None, alone: bool = False
-    ) -> tuple[Diagnosis, list[np.ndarray | None]]:
-        """As `judge`, and each usable tile's map of damage logits. `alone` if no other work wants the cores."""
+    def assess(
+        self, picture: Picture, proposals: Sequence[Proposal], trace: Trace = None, alone: bool = False
+    ) -> list[Assessment]:
+        """A look at each proposal's crop, at the picture's full resolution."""
         self._check_open()
-        tiles = [Tile.unusable(box) for box in views.boxes]
-        maps: list[np.ndarray | None] = [None] * len(tiles)
-        usable = [index for index, is_usable in enumerate(views.usable) if is_usable]
-        outputs = look_at(views.batch, len(usable), self.bundle, self.runner, trace, alone) if usable else None
+        if not proposals:
+            return []
+        bundle, role = self.bundle, "verifier" if self.bundle.verifier else "classifier"
+        outputs = self._classify(role, picture, proposals, trace, alone)
+        evidence = evidence_of(proposals, outputs, bundle.networks[role].labels)
+        logits = self.postprocessor.damage_logits(evidence)
+        damaged = np.flatnonzero(logits > 0).tolist()
+        if bundle.verifier and damaged:
+            named = appearance_of(self._classify("classifier", picture, [proposals[n] for n in damaged], trace, alone))
+        else:
+            named = appearance_of(outputs)[damaged]
+        appearances = dict(zip(damaged, named, strict=True))
+        return [Assessment(one, float(logits[n]), evidence[n], appearances.get(n)) for n, one in enumerate(proposals)]
+
+    def spot_of(self, assessments: Sequence[Assessment]) -> Spot | None:
+        """The verdict of one or several looks at the same place. None if it is no damage."""
+        return self.postprocessor.spot_of(assessments)
+
+    def examine(self, search: Search, trace: Trace = None, alone: bool = False) -> Diagnosis:
+        """The verdict on a picture by itself."""
+        looks = self.assess(search.picture, search.proposals, trace, alone)
         with timed("verdict", trace):
-            if outputs:
-                judged = self._judge.tiles(outputs, [views.boxes[index] for index in usable])
-                for index, tile, damage in zip(usable, judged, outputs.damage[:, 0], strict=True):
-                    tiles[index], maps[index] = tile, damage
-            return Diagnosis.from_tiles(tiles), maps
+            spots = [spot for look in looks if (spot := self.spot_of([look]))]
+            return Diagnosis.of([_less_sure(tile, looks) for tile in search.tiles], spots)
+
+    def check(self) -> float:
+        """The networks' largest error on their reference inputs. Raises BackendError if one is past its tolerance."""
+        error = max(check_reference(self.runners[role], network) for role, network in self.bundle.networks.items())
+        self.diagnose(draw_canopy(448, 448, seed=3, spotted_from_x=0))
+        return error
 
     def close(self) -> None:
-        self.runner.close()
+        for runner in self.runners.values():
+            runner.close()
 
     def __enter__(self) -> "Diagnoser":
         return self
@@ -105,6 +119,29 @@ class Diagnoser:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _classify(
+        self, role: str, picture: Picture, proposals: Sequence[Proposal], trace: Trace, alone: bool
+    ) -> Outputs:
+        network: Network = getattr(self.bundle, role)
+        way, batch = network.preprocessing, network.preprocessing.new_batch(len(proposals))
+
+        def prepare(index: int) -> None:
+            with timed("resize", trace):
+                view = way.resize(picture.square(*proposals[index].box.centre, way.context * proposals[index].leaf_px))
+            with timed("visushrink", trace):
+                way.denoise_into(view, batch[index])
+
+        share_out(prepare, range(len(proposals)))
+        return self.runners[role].run(batch, trace, alone)
+
     def _check_open(self) -> None:
         if self.runner.closed:
             raise TeascoutError("this Diagnoser is closed; make a new one")
+
+
+def _less_sure(tile: Tile, looks: Sequence[Assessment]) -> Tile:
+    """A healthy tile is no surer than the closest call in it."""
+    if tile.status != "healthy" or tile.confidence is None:
+        return tile
+    passed = (look.logit for look in looks if look.logit <= 0 and tile.box.holds(*look.proposal.box.centre))
+    return replace(tile, confidence=min(tile.confidence, sigmoid(-max(passed, default=-np.inf))))

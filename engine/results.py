@@ -1,49 +1,40 @@
-"""What the node says, and the thresholds that it says it by."""
+"""What the node says of a picture."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Literal, get_args
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
+from engine.images.marking import Mark, marked
 from engine.images.tiling import Box
 
-# In order of precedence: a frame takes the first that any of its tiles has.
+# In order of precedence: a frame takes the first that any of its tiles has, and a tile the first of its spots'.
 Status = Literal["diseased", "unknown", "healthy", "not_tea", "unusable"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 HEALTHY, NOT_TEA = "healthy", "not_tea"
-DOUBT_A_LOGIT, MAX_FAVOUR = 0.07, 7
+UNNAMED = "damage"  # the class of boxes that name no disease. It is never given as a name
+
+
+class Candidate(NamedTuple):
+    """A guess, and never a diagnosis."""
+
+    label: str
+    probability: float
 
 
 @dataclass(frozen=True)
-class Calibration:
-    temperature: float = 1.0
-    min_confidence: float = 0.5
-    unchecked_labels: tuple[str, ...] = ()  # too few validation photos to trust, so answered as unknown
-    false_alarms: float | None = None  # the share of healthy frames that the user allowed the alarm
-    unfamiliar: float | None = None  # and of known sick photos that may go unnamed
-    alarm_logit: float = 0.0  # damage that is likelier than this is flagged, in a frame of one view
-    alarm_slope: float = 0.0  # added for each factor of e in the number of views
-    wariness: float = 1.0  # the odds of damage count this many times in a view unlike all known healthy ones
-    second_look: float = 0.0  # a view that is within this many logits of the alarm gets one
-    reaches: tuple[float, ...] = ()  # how far from each of the atlas's centres a view is still familiar
-    max_doubt: float | None = None  # for a name; see `doubts`. Without it, being within reach decides
+class Spot:
+    """The damage on one leaf, in the picture's pixels."""
 
-    def alarm_for(self, views: int, shift: float = 0) -> float:
-        """As a chance of damage. `shift` is in logits."""
-        return (1 + math.tanh((self.alarm_logit + shift + self.alarm_slope * math.log(views)) / 2)) / 2
-
-    def wariness_for(self, views: int) -> float:
-        """Tiles are mostly of video, whose smear and compression make strangers of familiar leaves too."""
-        return self.wariness if views == 1 else 1.0
-
-    def stored(self) -> dict[str, Any]:
-        """Thresholds that were never fitted are left out, so that a bundle of format 1 keeps its form and its id."""
-        first = ("temperature", "min_confidence", "unchecked_labels")
-        return {
-            f.name: getattr(self, f.name) for f in fields(self) if f.name in first or getattr(self, f.name) != f.default
-        }
+    box: Box
+    status: Status
+    label: str | None
+    confidence: float
+    area_px: int
+    candidates: tuple[Candidate, ...] = ()
+    track: int | None = None
 
 
 @dataclass(frozen=True)
@@ -64,11 +55,27 @@ class Diagnosis:
     label: str | None
     confidence: float | None
     tiles: tuple[Tile, ...]
+    spots: tuple[Spot, ...] = ()  # the surest first
 
     @classmethod
-    def from_tiles(cls, tiles: Sequence[Tile]) -> "Diagnosis":
-        surest = min(tiles, key=lambda tile: (STATUSES.index(tile.status), -(tile.confidence or 0)))
-        return cls(surest.status, surest.label, surest.confidence, tuple(tiles))
+    def of(cls, ground: Sequence[Tile], spots: Sequence[Spot]) -> "Diagnosis":
+        """`ground` has what each tile is without a spot. A spot lies in each tile that holds its centre."""
+        ranked, tiles = sorted(spots, key=_precedence), []
+        for tile in ground:
+            spot = next((spot for spot in ranked if tile.box.holds(*spot.box.centre)), None)
+            tiles.append(Tile(tile.box, spot.status, spot.label, spot.confidence) if spot else tile)
+        first, surest = min(tiles, key=_precedence), sorted(spots, key=lambda spot: -spot.confidence)
+        return cls(first.status, first.label, first.confidence, tuple(tiles), tuple(surest))
+
+    def draw(self, frame: np.ndarray) -> np.ndarray:
+        """A copy of the picture, at its own size or another, with the spots and their names on it."""
+        width = max(tile.box.x + tile.box.width for tile in self.tiles)
+        marks = [Mark(s.box, f"{s.label or s.status} {s.confidence:.2f}", bool(s.label)) for s in self.spots]
+        return marked(frame, marks, frame.shape[1] / width)
+
+
+def _precedence(verdict: Spot | Tile) -> tuple[int, float]:
+    return STATUSES.index(verdict.status), -(verdict.confidence or 0)
 
 
 def is_damage(label: str) -> bool:
@@ -79,12 +86,10 @@ def damage_mask(labels: Sequence[str]) -> np.ndarray:
     return np.array([is_damage(label) for label in labels], bool)
 
 
+def sigmoid(logit: float) -> float:
+    return (1 + math.tanh(logit / 2)) / 2
+
+
 def probabilities(logits: np.ndarray, temperature: float) -> np.ndarray:
     odds = np.exp((logits - logits.max(-1, keepdims=True)).astype(np.float64) / temperature)
     return odds / odds.sum(-1, keepdims=True)
-
-
-def doubts(remoteness: np.ndarray, disease_logits: np.ndarray) -> np.ndarray:
-    """Reasons not to name a view: it is far from the disease's centres, and the network favours no disease."""
-    favour = disease_logits.max(-1) - disease_logits.mean(-1)
-    return np.log(remoteness + 1e-9) - DOUBT_A_LOGIT * np.minimum(favour, MAX_FAVOUR)

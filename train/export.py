@@ -7,6 +7,7 @@ Runtimes fold the norms as they load.
 import copy
 import io
 import warnings
+from typing import Any
 
 import numpy as np
 import onnx
@@ -14,18 +15,28 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import nn
 
-from engine.bundle import Bundle
+from engine.bundle import Bundle, Network
+from engine.bundle.archive import checksum
 from engine.errors import TeascoutError
 from engine.graphs.folding import Weights, weights_of
 from engine.graphs.precision import HALF_SUFFIX, float_graph, plain_graph
 from engine.graphs.rules import OPSET, check_rules
 from engine.preprocessing.inputs import Preprocessing
-from engine.runners.base import INPUT_NAME, Outputs
+from engine.runners.base import INPUT_NAME
 from engine.runners.cpu import CpuRunner
-from engine.runners.reference import reference_views
+from engine.runners.reference import record_reference, reference_views
 from train.networks import build_network
+from train.networks.detector import Detector
 
 TOLERANCE = 1e-3  # of an output's largest value
+
+
+def stored_network(
+    network: nn.Module, architecture: str, preprocessing: Preprocessing, labels: tuple[str, ...], record: dict[str, Any]
+) -> Network:
+    with CpuRunner(graph := export_network(network, preprocessing)) as runner:
+        reference = record_reference(runner, preprocessing)
+    return Network(checksum(graph)[:8], architecture, preprocessing, graph, labels, reference, training=record)
 
 
 def export_network(network: nn.Module, preprocessing: Preprocessing) -> bytes:
@@ -51,11 +62,11 @@ def check_trainable(bundle: Bundle) -> None:
         )
 
 
-def rebuild_network(bundle: Bundle) -> nn.Module:
-    """The torch network that a bundle was exported from."""
-    check_trainable(bundle)
-    network = build_network(bundle.architecture["name"], len(bundle.labels), bundle.preprocessing.size)
-    return take_weights(network, weights_of(float_graph(bundle.network))).eval()
+def rebuild_network(stored: Network) -> nn.Module:
+    """The torch network that it was exported from."""
+    shape = len(stored.labels), stored.preprocessing.size
+    network = Detector() if stored.is_detector else build_network(stored.architecture, *shape)
+    return take_weights(network, weights_of(float_graph(stored.graph))).eval()
 
 
 def take_weights(network: nn.Module, weights: Weights) -> nn.Module:
@@ -72,7 +83,11 @@ def take_weights(network: nn.Module, weights: Weights) -> nn.Module:
 
 
 def _trace(network: nn.Module, example: torch.Tensor) -> onnx.ModelProto:
-    exported = io.BytesIO()
+    exported, is_detector = io.BytesIO(), isinstance(network, Detector)
+    outputs = ["maps"] if is_detector else ["logits", "features", "damage"]
+    free = {name: {0: "batch"} for name in (INPUT_NAME, *outputs)}
+    if is_detector:
+        free = {INPUT_NAME: {0: "batch", 2: "height", 3: "width"}, "maps": {0: "batch", 2: "rows", 3: "columns"}}
     with warnings.catch_warnings():
         # The tracing exporter is deprecated, but its successor starts at opset 18 and folds the norms away.
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -84,8 +99,8 @@ def _trace(network: nn.Module, example: torch.Tensor) -> onnx.ModelProto:
             dynamo=False,
             opset_version=OPSET,
             input_names=[INPUT_NAME],
-            output_names=list(Outputs._fields),
-            dynamic_axes={name: {0: "batch"} for name in (INPUT_NAME, *Outputs._fields)},
+            output_names=outputs,
+            dynamic_axes=free,
             do_constant_folding=False,
             keep_initializers_as_inputs=True,  # or weights that happen to be equal are merged and lose their names
         )
@@ -107,7 +122,7 @@ def _store_as_half(graph: onnx.GraphProto, names: set[str]) -> None:
 def _check_against_torch(graph: bytes, network: nn.Module, inputs: np.ndarray) -> None:
     with CpuRunner(graph) as runner:
         exported = runner.run(inputs)
-    for name, ours, theirs in zip(Outputs._fields, exported, network(torch.from_numpy(inputs)), strict=True):
+    for (name, ours), theirs in zip(exported.items(), network(torch.from_numpy(inputs)), strict=True):
         error = np.abs(ours - theirs.numpy()).max()
         if not error <= TOLERANCE * max(1, theirs.abs().max()):
             raise TeascoutError(f"the exported {name} differ from torch's by {error:.3g}; no bundle was written")

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from engine.bundle import Bundle
+from engine.bundle import Network
 from engine.errors import TeascoutError
-from engine.preprocessing.inputs import Preprocessing
+from engine.preprocessing.inputs import LEAF_CONTEXT, PHOTO_CONTEXT, Preprocessing
 
 USUAL_AUGMENTATIONS = ("scale", "rotate", "light", "colour", "blur", "noise", "transplant")
 AUGMENTATIONS = (*USUAL_AUGMENTATIONS, "camera", "scenes", "lesions", "healing")
@@ -31,6 +31,7 @@ class Recipe:
     # It comes with the preset or the parent bundle, and so need not be in a checkpoint's name for its run.
     denoise_levels: int = field(default=Preprocessing.denoise_levels, repr=False)
     size: int = 224
+    of_boxes: bool = field(default=False, repr=False)  # whether the photos are boxes of larger pictures
     seed: int = 0
     pretrained: bool = True
     sparsity: float = 0.0  # an L1 penalty on the batch norms' scales, for network slimming
@@ -45,7 +46,8 @@ class Recipe:
 
     @property
     def preprocessing(self) -> Preprocessing:
-        return Preprocessing(self.size, self.denoise_levels * self.visushrink)
+        context = LEAF_CONTEXT if self.is_staged or self.of_boxes else PHOTO_CONTEXT
+        return Preprocessing(self.size, self.denoise_levels * self.visushrink, context)
 
     @property
     def is_staged(self) -> bool:
@@ -68,16 +70,19 @@ class Recipe:
 
 
 _PLAIN_ADAM = Recipe(cosine=False, weight_decay=0, balanced=False, averaged=False, batch_size=16)
+_FIELD = Recipe(
+    arch="scout",
+    batch_size=32,
+    learning_rate=1e-3,
+    loss="cross-entropy",
+    augmentations=AUGMENTATIONS,
+    denoise_levels=1,  # most noise is in the finest level, and small lesions are in the next ones
+)
+DETECTOR = _FIELD.changed(arch="detector", batch_size=16, learning_rate=1.5e-3, size=160)
 PRESETS = {
     "teascout": Recipe(),
-    "field": Recipe(
-        arch="scout",
-        batch_size=32,
-        learning_rate=1e-3,
-        loss="cross-entropy",
-        augmentations=AUGMENTATIONS,
-        denoise_levels=1,  # most noise is in the finest level, and small lesions are in the next ones
-    ),
+    "field": _FIELD,
+    "canopy": _FIELD.changed(size=128),
     "wavelitenet": _PLAIN_ADAM.changed(
         arch="wavelitenet",
         learning_rate=5e-4,
@@ -102,6 +107,13 @@ def preset(name: str) -> Recipe:
     return PRESETS[name.lower()]
 
 
-def preset_for(parent: Bundle) -> Recipe:
+def recipe_for(parent: Network) -> Recipe:
     """To go on training it. One that was trained on scenes would forget without them what they taught."""
-    return PRESETS["field" if "scenes" in parent.training.get("recipe", {}).get("augmentations", ()) else "teascout"]
+    is_staged, way = "scenes" in parent.training.get("recipe", {}).get("augmentations", ()), parent.preprocessing
+    return (DETECTOR if parent.is_detector else PRESETS["field" if is_staged else "teascout"]).changed(
+        arch=parent.architecture,
+        size=way.size,
+        visushrink=bool(way.denoise_levels),
+        denoise_levels=way.denoise_levels,
+        of_boxes=way.context == LEAF_CONTEXT,
+    )

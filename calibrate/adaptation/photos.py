@@ -1,18 +1,23 @@
-"""An estate's photos as the network sees them, and which of them to hold out together."""
+"""An estate's photos as the networks see them, and which of them to hold out together."""
 
 import logging
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from engine.bundle import Bundle
+from calibrate.spots import as_cropped, sightings_of
+from engine.bundle import Bundle, Calibration
 from engine.datasets import Sample
+from engine.datasets.annotations import annotations_of
+from engine.diagnoser import Diagnoser
 from engine.errors import DataError
 from engine.images.changes import blur, recolour, relight, rotate, scale
-from engine.runners.base import Outputs
-from engine.runners.cpu import CpuRunner
+from engine.postprocessing.postprocessor import Assessment
+from engine.results import Tile, is_damage
 from engine.runtime.cores import usable_cores
 from engine.runtime.progress import track
 
@@ -22,22 +27,36 @@ MAX_PHOTOS, USUAL_VIEWS, VIEWS_A_PHOTO = 2000, 3000, (2, 24)
 log = logging.getLogger(__name__)
 
 
-def look_at(bundle: Bundle, samples: Sequence[Sample], seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each photo's logits, and the features of several views of it. The first view is the node's."""
-    way, count, cores = bundle.preprocessing, int(np.clip(USUAL_VIEWS // len(samples), *VIEWS_A_PHOTO)), usable_cores()
+class Seen(NamedTuple):
+    """One photo, or one box of a picture."""
 
-    def batch_for(index: int) -> np.ndarray:
-        pixels, rng = samples[index].pixels(way.min_side), np.random.default_rng([seed, index])
-        changed = (
-            blur(recolour(relight(rotate(scale(pixels, rng), way.size, rng), rng), rng), rng) for _ in range(count - 1)
-        )
-        return way.batch_of([way.resize(pixels), *changed])
+    is_sick: bool
+    ground: Tile
+    looks: Sequence[Assessment]  # the strongest proposal first, and each with its appearance
+    features: np.ndarray  # of several views of a sick one's crop. The first is the node's
 
-    seen: list[Outputs] = []
-    with CpuRunner(bundle.network) as runner, ThreadPoolExecutor(cores) as pool:
-        for start in track(range(0, len(samples), cores), "looking at the photos"):
-            seen += map(runner.run, list(pool.map(batch_for, range(start, min(start + cores, len(samples))))))
-    return np.array([outputs.logits[0] for outputs in seen]), np.array([outputs.features for outputs in seen])
+
+def look_at(bundle: Bundle, samples: Sequence[Sample], seed: int) -> list[Seen]:
+    way = bundle.classifier.preprocessing
+    count = int(np.clip(USUAL_VIEWS // sum(is_damage(sample.label) for sample in samples), *VIEWS_A_PHOTO))
+    # With no threshold every proposal is named, as some head may yet take it for damage.
+    with Diagnoser(replace(bundle, calibration=Calibration(threshold=-1e9)), "cpu", "fp32") as diagnoser:
+        sightings = sightings_of(diagnoser, annotations_of(samples))
+        crops, by_path = as_cropped(samples, sightings, way.context), {s.annotation.path: s for s in sightings}
+
+        def seen(index: int) -> Seen:
+            sample, rng = samples[index], np.random.default_rng([seed, index])
+            whole = by_path[sample.path]
+            looks = [look for look in whole.looks if not sample.crop or whole.is_in(look.proposal.box, sample.crop)]
+            if not is_damage(sample.label):
+                return Seen(False, whole.ground, looks, np.zeros(0))
+            pixels = crops[index].pixels(way.min_side)
+            changed = (rotate(scale(pixels, rng), way.size, rng) for _ in range(count - 1))
+            views = [way.resize(pixels), *(blur(recolour(relight(view, rng), rng), rng) for view in changed)]
+            return Seen(True, whole.ground, looks, diagnoser.runners["classifier"].run(way.batch_of(views))["features"])
+
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            return list(track(pool.map(seen, range(len(samples))), "looking at the spots", len(samples)))
 
 
 def folds_of(photos: Sequence[Sample]) -> list[np.ndarray]:

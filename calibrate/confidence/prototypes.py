@@ -1,17 +1,17 @@
-"""Fitting the atlas of a network's feature space, and how far from it a view may be and still get a name."""
+"""Fitting the prototypes in a network's feature space, and how far from them a view may be and still get a name."""
 
 import numpy as np
 
-from engine.postprocessing.prototypes import Atlas, floored
+from engine.postprocessing.prototypes import Prototypes, floored
 
 MAX_CENTRES, VIEWS_A_CENTRE, AXES = 12, 24, 96
 VIEWS_AN_AXIS = 6
 USUAL_UNFAMILIAR = 0.005  # the share of held-out photos that may lose their name
-USUAL_REACH = 1.5  # for a centre that no held-out photo has tested
+USUAL_RADIUS = 1.5  # for a centre that no held-out photo has tested
 TRUSTED_PHOTOS = 8  # with this many, a class's own distances count as much as those of all classes
 
 
-def fit_atlas(features: np.ndarray, targets: np.ndarray) -> Atlas:
+def fit_prototypes(features: np.ndarray, targets: np.ndarray) -> Prototypes:
     centres, classes, nearest = cluster(features, targets)
     offsets = features - centres[nearest]
     scale = floored(offsets.std(0))
@@ -20,7 +20,9 @@ def fit_atlas(features: np.ndarray, targets: np.ndarray) -> Atlas:
     variances = np.square(strengths) / len(features)
     rest = np.sqrt(max(variances[kept:].sum() / (len(scale) - kept), 1e-3))
     deviations = np.maximum(np.sqrt(variances[:kept]) / rest, 1)
-    return Atlas(centres, classes, np.bincount(nearest), scale * rest, axes[:kept], deviations)
+    return Prototypes(
+        centres, classes, np.bincount(nearest), scale * rest, axes[:kept], deviations, np.zeros(len(centres), bool)
+    )
 
 
 def cluster(features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -39,27 +41,27 @@ def cluster(features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.n
     return centres, np.array(classes), nearest
 
 
-def own_distances(atlas: Atlas, features: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def own_distances(prototypes: Prototypes, features: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """From each view to the nearest centre of its own class; infinite where that has none."""
-    return np.where(atlas.classes == targets[:, None], atlas.distances(features), np.inf).min(1)
+    return np.where(prototypes.classes == targets[:, None], prototypes.distances(features), np.inf).min(1)
 
 
-def fit_reaches(
+def fit_radii(
     distances: np.ndarray, targets: np.ndarray, classes: np.ndarray, unfamiliar: float = USUAL_UNFAMILIAR
-) -> list[float]:
+) -> tuple[float, ...]:
     """One for each of `classes`, from held-out photos. Each has its own usual distance, and all share a margin."""
     logs, targets = np.log(distances[np.isfinite(distances)] + 1e-6), targets[np.isfinite(distances)]
     if not len(logs):
-        return [USUAL_REACH] * len(classes)
+        return (USUAL_RADIUS,) * len(classes)
     overall = np.median(logs)
     usual = dict.fromkeys(classes.tolist(), overall)
     for target in np.unique(targets).tolist():
         own = logs[targets == target]
         usual[target] = (len(own) * np.median(own) + TRUSTED_PHOTOS * overall) / (len(own) + TRUSTED_PHOTOS)
-    margin = upper_limit(logs - [usual[target] for target in targets.tolist()], unfamiliar)
-    return [round(float(np.exp(usual[target] + margin)), 3) for target in classes.tolist()]
+    margin = _upper_limit(logs - [usual[target] for target in targets.tolist()], unfamiliar)
+    return tuple(round(float(np.exp(usual[target] + margin)), 3) for target in classes.tolist())
 
 
-def upper_limit(values: np.ndarray, beyond: float) -> float:
+def _upper_limit(values: np.ndarray, beyond: float) -> float:
     """With some room, since a few photos say little about the farthest that the next hundred will lie."""
     return float(np.quantile(values, 1 - beyond)) + 5 / len(values)

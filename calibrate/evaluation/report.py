@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
+from engine.postprocessing.second_look import look_at
 
 from calibrate.evaluation.corruptions import Hardship
 from calibrate.evaluation.metrics import Scoring
@@ -16,7 +17,6 @@ from engine.datasets import Sample
 from engine.diagnoser import Diagnoser
 from engine.graphs.structure import Structure
 from engine.postprocessing.postprocessor import WHOLE, Judge
-from engine.postprocessing.second_look import look_at
 from engine.preprocessing.quality import find_fault
 from engine.profiling.stages import time_runs
 from engine.results import NOT_TEA, Tile

@@ -16,7 +16,6 @@ def adapt(data: DataArgument, out: OutOption, model: ModelOption = None, seed: S
     from calibrate.adaptation.adapting import adapt_bundle
     from engine.bundle import Bundle
     from engine.datasets import read_unsplit
-    from engine.postprocessing.heads import unpack_lessons
     from engine.results import HEALTHY
 
     old = Bundle.load(model)
@@ -33,10 +32,8 @@ def adapt(data: DataArgument, out: OutOption, model: ModelOption = None, seed: S
     show(f"wrote {out}: model {adapted.bundle.id}, from {old.id}; new classes: {', '.join(added) or 'none'}")
     if few := sorted(set(adapted.bundle.calibration.unchecked_labels) & set(dataset.labels)):
         show(f"too few photos to check, so answered as unknown: {', '.join(few)}")
-    if HEALTHY not in dataset.labels:
-        is_eased = unpack_lessons(adapted.bundle.lessons)[-1].vigilance
-        eased = "flags leaves like yours a little sooner, which can double the false alarms"
-        show(f"there were no healthy photos, so it learnt names, and {eased if is_eased else 'sees damage as before'}")
+    if adapted.bundle.damage_head == old.damage_head:
+        show("no healthy photo had a spot to learn from, so it learnt names, and sees damage as before")
     if dataset.left_out:
         raise TeascoutError(f"the bundle was adapted without {dataset.left_out} unreadable photos, named above")
 
@@ -44,7 +41,8 @@ def adapt(data: DataArgument, out: OutOption, model: ModelOption = None, seed: S
 def _show_comparison(comparison: "Comparison") -> None:
     show(f"{'held out':>8}{'right':>16}{'wrong':>16}   class")
     for label in (*sorted(set(comparison.truth.tolist())), None):
-        before, after = comparison.tallies(label)
+        before, after = comparison.counts(label)
         figures = f"{before.photos:8}{f'{before.right} -> {after.right}':>16}{f'{before.wrong} -> {after.wrong}':>16}"
         show(f"{figures}   {label or 'all; the rest are unknown'}")
+    show("damage is seen in {} of the sick photos before, and in {} after".format(*comparison.flagged()))
     show(f"{comparison.kept:.1%} of the old answers stay, by the bundle's feature statistics")

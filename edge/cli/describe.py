@@ -15,14 +15,14 @@ def describe(bundle: BundleArgument = Path("starter"), as_json: JsonOption = Fal
     unchecked, training = opened.calibration.unchecked_labels, opened.training
     facts = {
         "model": opened.id,
-        "architecture": opened.architecture["name"],
+        "architecture": opened.classifier.architecture,
+        "detector": "its own" if opened.has_own_detector else "the starter's",
         "classes": [label for label in opened.labels if label not in unchecked],
         "answered_as_unknown": list(unchecked),
         "pruned_from": training.get("pruning", {}).get("from"),
         "adapted_from": [step["from"] for step in training.get("adapted", ())],
         "false_alarms": opened.calibration.false_alarms,
-        "wariness": opened.calibration.wariness,
-        "int8_layers": len(opened.int8_ranges),
+        "int8_layers": sum(len(network.int8_ranges) for network in opened.networks.values()),
     }
     if as_json:
         show(json.dumps(facts))

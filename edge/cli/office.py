@@ -58,7 +58,7 @@ def send(
     from edge.dashboard.store import Store
     from edge.delivery.protocol import MAX_BUNDLE_BYTES
     from edge.state import state_folder
-    from engine.bundle.archive import STARTER
+    from engine.bundle.contents import STARTER
 
     path = STARTER if str(bundle) == "starter" and not bundle.is_file() else bundle
     with opened_database(state_folder(state)) as engine, path.open("rb") as file:

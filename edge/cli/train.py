@@ -2,6 +2,7 @@
 
 import logging
 import re
+from enum import Enum
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -27,16 +28,23 @@ TeacherOption = Annotated[Path | None, typer.Option(metavar="BUNDLE", help="Dist
 log = logging.getLogger(__name__)
 
 
+class DetectorStart(str, Enum):
+    TUNE = "tune"
+    NEW = "new"
+    STARTER = "starter"
+
+
 def train(
     data: DataArgument,
     out: OutOption,
     arch: Annotated[str | None, typer.Option(metavar="NAME", help="One that `edge models` lists.")] = None,
     preset: Annotated[
-        str,
+        str | None,
         typer.Option(
-            metavar="teascout|field|wavelitenet|i-mobilenetv2", help="field is for other farms than the photos' own."
+            metavar="teascout|field|canopy|wavelitenet|i-mobilenetv2",
+            help="field is for other farms than the photos' own. Left out: canopy for boxed pictures, or teascout.",
         ),
-    ] = "teascout",
+    ] = None,
     epochs: EpochsOption = None,
     batch_size: BatchSizeOption = None,
     learning_rate: RateOption = None,
@@ -52,31 +60,39 @@ def train(
         bool | None, typer.Option("--visushrink/--no-visushrink", help="Denoise each view, here and on the node.")
     ] = None,
     teacher: TeacherOption = None,
+    detector: Annotated[
+        DetectorStart,
+        typer.Option(help="With boxed pictures: tune the starter's, train a new one, or keep the starter's."),
+    ] = DetectorStart.TUNE,
+    detector_epochs: EpochsOption = None,
     seed: SeedOption = 0,
     pretrained: Annotated[bool, typer.Option(help="Start from ImageNet weights, fetched once.")] = True,
 ) -> None:
-    """Fit a network to labelled photos. Settings left out are the preset's. After a kill, the same command resumes."""
+    """Fit a classifier to labelled photos, and a detector to boxed pictures. Settings left out are the preset's.
+    After a kill, the same command resumes."""
     require_train_extra()
     from engine.bundle import Bundle
     from train import recipe as recipes
     from train.networks import build_network
     from train.pipeline import train_bundle
 
-    recipe = recipes.preset(preset).changed(
-        arch=arch and arch.lower(),
-        epochs=epochs,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        loss=loss and loss.lower(),
-        augmentations=None if augment is None else tuple(re.findall(r"(?!none\b)\b\w+", augment.lower())),
-        visushrink=visushrink,
-        seed=seed,
-        pretrained=pretrained,
-    )
-    build_network(recipe.arch, 2)  # so that a misspelt name is found before the photos are read
+    changes = {
+        "arch": arch and arch.lower(),
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+        "loss": loss and loss.lower(),
+        "augmentations": None if augment is None else tuple(re.findall(r"(?!none\b)\b\w+", augment.lower())),
+        "visushrink": visushrink,
+        "seed": seed,
+        "pretrained": pretrained,
+    }
+    # So that a misspelt name is found before the photos are read.
+    build_network(recipes.preset(preset or "teascout").changed(**changes).arch, 2)
     taught_by = Bundle.load(teacher) if teacher else None
     dataset = read_for_fitting(data, out, taught_by)
-    finish(train_bundle(dataset, out, recipe, taught_by), dataset, out)
+    recipe = recipes.preset(preset or ("canopy" if dataset.has_boxed_pictures else "teascout")).changed(**changes)
+    finish(train_bundle(dataset, out, recipe, taught_by, detector.value, detector_epochs), dataset, out)
 
 
 def require_train_extra() -> None:
@@ -90,19 +106,24 @@ def read_for_fitting(data: list[Path], out: Path, *parents: "Bundle | None") -> 
 
     dataset = read_dataset(data, *filter(None, parents))
     if dataset.made_splits:
-        write_label_table(table := out.with_name(f"{out.name}.split.csv"), dataset.train + dataset.val + dataset.test)
+        write_label_table(
+            table := out.with_name(f"{out.name}.split.csv"),
+            dataset.train + dataset.val + dataset.test + dataset.doubtful,
+        )
         sizes = map(len, (dataset.train, dataset.val, dataset.test))
         log.info("split into %d to train on, %d to validate and %d to test, as listed in %s", *sizes, table)
     return dataset
 
 
 def finish(bundle: "Bundle", dataset: "Dataset", out: Path) -> None:
+    from engine.results import UNNAMED
+
     epoch, history = bundle.training["best_epoch"], bundle.training["history"]
     show(
         f"wrote {out}: model {bundle.id}, epoch {epoch} of {len(history)}, validation accuracy "
         f"{history[epoch - 1]['val_accuracy']:.3f}, macro-F1 {history[epoch - 1]['val_macro_f1']:.3f}"
     )
-    if few := bundle.calibration.unchecked_labels:
+    if few := sorted(set(bundle.calibration.unchecked_labels) - {UNNAMED}):
         show(f"too few photos to check, so answered as unknown, and not in that macro-F1: {', '.join(few)}")
     if dataset.left_out:
         raise TeascoutError(f"the bundle was trained without {dataset.left_out} unreadable photos, named above")

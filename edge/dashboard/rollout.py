@@ -56,7 +56,7 @@ def held_bundle(store: Store, sha256: str) -> HeldBundle:
 
 
 def add_bundle(store: Store, content: bytes, name: str) -> HeldBundle:
-    from engine.bundle.archive import Bundle  # it brings numba, which most dashboards never need
+    from engine.bundle import Bundle  # it brings numba, which most dashboards never need
 
     name = tidy(name)[:100] or "bundle"
     if len(content) > protocol.MAX_BUNDLE_BYTES:

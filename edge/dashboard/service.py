@@ -54,7 +54,7 @@ def running_dashboard(options: Options, stop: threading.Event) -> Iterator[Runni
     state, keys = options.state, Keys(options.state)
     background = Background(options.background) if options.background else None
     if options.model:
-        from engine.bundle.archive import Bundle  # it brings numba
+        from engine.bundle import Bundle  # it brings numba
 
         Bundle.load(options.model)  # a mistake is told now, and not at the first photo
     with ExitStack() as stack:

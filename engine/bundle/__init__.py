@@ -1,5 +1,5 @@
 """The model file."""
 
-from engine.bundle.archive import Bundle
+from engine.bundle.contents import Bundle, Calibration, Network
 
-__all__ = ["Bundle"]
+__all__ = ["Bundle", "Calibration", "Network"]

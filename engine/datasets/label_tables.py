@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from engine.datasets.leaf_boxes import read_leaf_boxes
+from engine.datasets.leaf_boxes import LABEL_HEADINGS, read_leaf_boxes
 from engine.datasets.listed_paths import PATH_HEADINGS, PhotoFinder
 from engine.datasets.samples import Sample
 from engine.datasets.spelling import SPLITS, Spellings
@@ -15,7 +15,7 @@ from engine.errors import DataError
 MANIFEST = "manifest.csv"
 COLUMNS = {
     "path": PATH_HEADINGS,
-    "label": ("label", "class", "class name", "disease", "category", "diagnosis", "labels"),
+    "label": LABEL_HEADINGS,
     "split": ("split", "subset", "set"),
     "group": ("group",),
 }

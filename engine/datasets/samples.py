@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from engine.datasets.spelling import SPLIT_NAMES
@@ -31,22 +30,15 @@ class Sample:
     leaves: tuple[LeafBox, ...] = ()  # where in the photo the labelled leaves are
     crop: LeafBox | None = None  # the part of the photo that the label is for
     digest: str = ""  # of the file, once it has been read
+    is_doubtful: bool = False  # a box that is no class: neither damage to be found, nor sound
 
     def pixels(self, min_side: int) -> np.ndarray:
-        """The photo, or its crop padded with black to a square. A large JPEG is reduced towards `min_side`."""
+        """The photo, or the square around its crop. A large JPEG is reduced towards `min_side`."""
         if self.crop is None:
             return read_picture(self.path, min_side).pixels
         cx, cy, w, h = self.crop
-        pixels = read_picture(self.path, round(min_side / max(w, h))).pixels
-        rows, columns = (_span(*place) for place in ((cy, h, pixels.shape[0]), (cx, w, pixels.shape[1])))
-        height, width = (cut := pixels[rows, columns]).shape[:2]
-        down, across = max(width - height, 0), max(height - width, 0)
-        return cv2.copyMakeBorder(cut, down // 2, -(-down // 2), across // 2, -(-across // 2), cv2.BORDER_CONSTANT)
-
-
-def _span(centre: float, size: float, length: int) -> slice:
-    start = min(max(round((centre - size / 2) * length), 0), length - 1)
-    return slice(start, max(round((centre + size / 2) * length), start + 1))
+        picture = read_picture(self.path, round(min_side / min(max(w, h), 1)))
+        return picture.square(cx * picture.width, cy * picture.height, max(w * picture.width, h * picture.height))
 
 
 @dataclass(frozen=True)
@@ -57,11 +49,21 @@ class Dataset:
     unreadable: tuple[Sample, ...] = ()
     made_splits: bool = False
     twins: tuple[Sample, ...] = ()  # those of val and test that have a copy or near copy in train
+    doubtful: tuple[Sample, ...] = ()  # of any split
 
     @classmethod
     def of(cls, samples: Sequence[Sample]) -> "Dataset":
-        train, val, test = (tuple(sample for sample in samples if sample.split == split) for split in SPLIT_NAMES)
-        return cls(train, val, test)
+        train, val, test = (
+            tuple(s for s in samples if s.split == split and not s.is_doubtful) for split in SPLIT_NAMES
+        )
+        return cls(train, val, test, doubtful=tuple(sample for sample in samples if sample.is_doubtful))
+
+    def with_doubtful(self, split: str) -> tuple[Sample, ...]:
+        return (*getattr(self, split), *(sample for sample in self.doubtful if sample.split == split))
+
+    @property
+    def has_boxed_pictures(self) -> bool:
+        return any(sample.crop for sample in self.train)
 
     @property
     def labels(self) -> tuple[str, ...]:

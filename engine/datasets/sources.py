@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from engine.bundle import Bundle
+from engine.datasets.boxed_pictures import read_boxed_pictures
 from engine.datasets.class_folders import read_class_folders
 from engine.datasets.grouping import survey
 from engine.datasets.label_tables import read_label_table
@@ -80,8 +81,9 @@ def _lacking_val(listed: list[list[Sample]]) -> set[Path]:
 
 def _list_source(source: Path, spellings: Spellings) -> list[Sample]:
     if source.is_dir():
-        names_file = find_names_file(source)
-        return read_yolo(source, names_file, spellings) if names_file else read_class_folders(source, spellings)
+        if names_file := find_names_file(source):
+            return read_yolo(source, names_file, spellings)
+        return read_boxed_pictures(source, spellings) or read_class_folders(source, spellings)
     if not source.is_file():
         raise DataError(f"{source}: no such folder or file; give one that holds a folder of photos for each class")
     if source.suffix.lower() in YAML_SUFFIXES:

@@ -1,10 +1,12 @@
 """Names as people spell and order them."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterable
+from pathlib import Path
 
-from engine.results import HEALTHY, NOT_TEA
+from engine.results import HEALTHY, NOT_TEA, UNNAMED
 
 SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 SPLITS = {name: split for split, names in SPLIT_NAMES.items() for name in names}
@@ -21,7 +23,7 @@ class Spellings:
     """`Leaf Rust` and `leaf_rust` are one class, spelt as it was first met. So are two ways of storing an accent."""
 
     def __init__(self, known: Iterable[str] = ()) -> None:
-        self._first = {plain_name(label): label for label in (HEALTHY, NOT_TEA, *known)}
+        self._first = {plain_name(label): label for label in (HEALTHY, NOT_TEA, UNNAMED, *known)}
 
     def knows(self, name: str) -> bool:
         return plain_name(name) in self._first
@@ -34,6 +36,18 @@ class Spellings:
 
 def means_healthy(name: str) -> bool:
     return set(plain_name(name).split()) - FILLERS == {HEALTHY}
+
+
+def undamaged_folder(photo: Path, root: Path) -> str | None:
+    """The label, if a folder between `root` and the photo says that it is healthy or not tea."""
+    names = Path(os.path.relpath(photo.parent, root)).parts
+    return (
+        HEALTHY
+        if any(map(means_healthy, names))
+        else NOT_TEA
+        if plain_name(NOT_TEA) in map(plain_name, names)
+        else None
+    )
 
 
 def plain_name(name: str) -> str:

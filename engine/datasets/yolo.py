@@ -13,9 +13,10 @@ import yaml
 
 from engine.datasets.listed_paths import PhotoFinder
 from engine.datasets.samples import LeafBox, Sample
-from engine.datasets.spelling import SPLITS, Spellings, split_named
+from engine.datasets.spelling import SPLITS, Spellings, split_named, undamaged_folder
 from engine.errors import DataError
 from engine.images.folders import find_pictures, visible_entries
+from engine.results import HEALTHY
 
 YAML_SUFFIXES = (".yaml", ".yml")
 NAME_LISTS = ("classes.txt", "obj.names", "_darknet.labels")
@@ -49,11 +50,15 @@ def read_yolo(root: Path, names_file: Path, spellings: Spellings) -> list[Sample
     for photo, split in _photos(root, settings).items():
         boxes = list(_boxes(file, names)) if (file := _box_file(photo)) else []
         samples += [Sample(photo, spellings.of(name), split, crop=box) for name, box in boxes]
-        boxless += not boxes
-    if not samples:
+        if not boxes:
+            # An empty file says that somebody looked. A missing one may only not have been labelled yet.
+            label = undamaged_folder(photo, root) or (HEALTHY if file and not _text(file).strip() else None)
+            samples += [Sample(photo, label, split)] if label else []
+            boxless += not label
+    if not any(sample.crop for sample in samples):
         raise DataError(f"{root}: no photo has a box; each images/NAME.jpg needs a labels/NAME.txt")
     if boxless:
-        log.warning("%s: %d photos are left out, because they have no box", root, boxless)
+        log.warning("%s: %d photos are left out, because they have no box, nor an empty box file", root, boxless)
     return samples
 
 

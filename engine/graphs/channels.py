@@ -24,7 +24,7 @@ ELEMENTWISE = ("Add", "Div", "Max", "Min", "Mul", "Sub")
 PER_CHANNEL = frozenset(
     """
     AveragePool Clip Elu Erf GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish Identity LeakyRelu MaxPool Relu
-    Sigmoid Softplus Tanh
+    Resize Sigmoid Softplus Tanh
     """.split()
 )
 REDUCTIONS = ("ReduceMax", "ReduceMean")
@@ -46,7 +46,7 @@ class Coupling:
     ties: dict[str, dict[int, tuple[int, ...]]] = field(default_factory=dict)  # by weight and axis
 
 
-def tensor_shapes(model: onnx.ModelProto) -> Shapes:
+def tensor_shapes(model: onnx.ModelProto, side: int) -> Shapes:
     """For one view. From a real run, because shape inference gives up on the reshapes in transformers."""
     probed = onnx.ModelProto()
     probed.CopyFrom(model)
@@ -59,7 +59,7 @@ def tensor_shapes(model: onnx.ModelProto) -> Shapes:
         1,
     )
     session = onnxruntime.InferenceSession(probed.SerializeToString(), options, providers=["CPUExecutionProvider"])
-    view = np.zeros((1, *session.get_inputs()[0].shape[1:]), np.float32)
+    view = np.zeros((1, 3, side, side), np.float32)
     values = session.run(names, {INPUT_NAME: view})
     stored = {tensor.name: tuple(tensor.dims) for tensor in model.graph.initializer}
     return stored | {INPUT_NAME: view.shape} | {name: value.shape for name, value in zip(names, values, strict=True)}

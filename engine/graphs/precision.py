@@ -6,7 +6,7 @@ from onnx import numpy_helper
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
-from engine.bundle import Bundle
+from engine.bundle import Network
 from engine.graphs.folding import fold_norms, unshare_weights
 from engine.graphs.int8 import int8_graph
 from engine.runtime.precisions import Precision
@@ -17,11 +17,11 @@ HALF_SUFFIX = ".half"
 SUMMING_OPERATORS = ["GlobalAveragePool", "ReduceMean", "ReduceSum"]
 
 
-def derive_graph(bundle: Bundle, precision: Precision) -> onnx.ModelProto:
+def derive_graph(network: Network, precision: Precision) -> onnx.ModelProto:
     """Inputs and outputs stay float32 in every precision."""
-    model = plain_graph(bundle.network)
+    model = plain_graph(network.graph)
     if precision is Precision.INT8:
-        return int8_graph(model, bundle.require_int8_ranges(), bundle.preprocessing)
+        return int8_graph(model, network.require_int8_ranges(), network.preprocessing)
     if precision is Precision.FP16:
         model = convert_float_to_float16(model, keep_io_types=True, op_block_list=SUMMING_OPERATORS)
         OnnxModel.graph_topological_sort(model.graph, is_deterministic=True)

@@ -62,8 +62,8 @@ def _broken_type_rules(graph: onnx.GraphProto) -> Iterator[str]:
         if kind not in TYPES:
             yield f"{name} has the type {TensorProto.DataType.Name(kind)}"
     for value in graph.input:
-        if not all(dimension.dim_value for dimension in value.type.tensor_type.shape.dim[1:]):
-            yield f"{value.name} has a free dimension other than the batch"
+        if not value.type.tensor_type.shape.dim[1].dim_value:
+            yield f"{value.name} has a free number of channels"
 
 
 def _broken_node_rules(node: onnx.NodeProto, constants: Weights, producers: dict[str, onnx.NodeProto]) -> Iterator[str]:

@@ -14,7 +14,7 @@ from engine.graphs.folding import Weights, weights_of
 from engine.graphs.precision import float_graph
 
 STEP = 8  # widths are multiples of this, for the vector units of CPUs and GPUs
-FIXED_OUTPUTS = ("logits", "damage")
+FIXED_OUTPUTS = ("logits", "damage", "maps")
 
 Kept = Sequence[np.ndarray]  # for each group, the indices of the channels that stay
 
@@ -32,11 +32,13 @@ class Layer(NamedTuple):
 
 
 class Structure:
-    def __init__(self, network: bytes) -> None:
-        self.model = float_graph(network)
-        self.weights, self.shapes = weights_of(self.model), tensor_shapes(self.model)
+    def __init__(self, graph: bytes, side: int) -> None:
+        """Costs are for one view of `side` pixels each way."""
+        self.model = float_graph(graph)
+        self.weights, self.shapes = weights_of(self.model), tensor_shapes(self.model, side)
         nodes = self.model.graph.node
-        coupling = couple_channels(self.model, self.weights, self.shapes, FIXED_OUTPUTS)
+        fixed = [output.name for output in self.model.graph.output if output.name in FIXED_OUTPUTS]
+        coupling = couple_channels(self.model, self.weights, self.shapes, fixed)
         self.widths, self.ties = np.array(coupling.widths), coupling.ties
         self.prunable = [
             group for group, width in enumerate(self.widths) if group not in coupling.pinned and width > STEP

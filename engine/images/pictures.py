@@ -59,6 +59,13 @@ class Picture:
         left, right = box.x * columns // self.width, math.ceil((box.x + box.width) * columns / self.width)
         return self.pixels[top:bottom, left:right]
 
+    def square(self, x: float, y: float, side: float) -> np.ndarray:
+        """The crop around a place. It is moved to lie inside the picture, and cut where it is the larger."""
+        width, height = (min(max(round(side), 1), length) for length in (self.width, self.height))
+        left = min(max(round(x - width / 2), 0), self.width - width)
+        top = min(max(round(y - height / 2), 0), self.height - height)
+        return self.crop(Box(left, top, width, height))
+
 
 def read_picture(path: Path, min_side: int | None = None) -> Picture:
     """Decode a file whole, or refuse it by name.

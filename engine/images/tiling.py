@@ -20,6 +20,13 @@ class Box(NamedTuple):
     width: int
     height: int
 
+    @property
+    def centre(self) -> tuple[float, float]:
+        return self.x + self.width / 2, self.y + self.height / 2
+
+    def holds(self, x: float, y: float) -> bool:
+        return self.x <= x <= self.x + self.width and self.y <= y <= self.y + self.height
+
 
 def parse_tiles(text: str) -> Tiles:
     """`auto`, `1` or `COLSxROWS`, as typed on a command line."""

@@ -1,69 +1,74 @@
-"""Classes that are read off the features after training: a second opinion on names, or an estate's own diseases."""
+"""The linear heads that turn what the networks saw into the answers to a verdict's two questions."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from engine.bundle.archive import pack_arrays, unpack_arrays
 from engine.postprocessing.prototypes import products
-from engine.results import probabilities
-
-TINY = 1e-12
-
-
-def _zero() -> np.ndarray:
-    return np.zeros(())
+from engine.results import damage_mask
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
-    classes: np.ndarray  # as indices into the labels
+class Head:
+    """It reads a network's features, and then a few scores. A class may have two rows: its own and an estate's."""
+
+    classes: np.ndarray  # of each row, as an index into the labels
     weight: np.ndarray
     bias: np.ndarray
-    trust: np.ndarray = field(default_factory=_zero)  # how much the earlier logit of damage counts
-    habit: np.ndarray = field(default_factory=_zero)  # and each class's earlier log chance
-    # An estate's lesson is only for views like its photos: those near its centres in the atlas, for which the gate,
-    # weights and then a bias, gives a high logit.
-    centres: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
-    gate: np.ndarray = field(default_factory=_zero)
-    vigilance: np.ndarray = field(default_factory=_zero)  # added to the logit of damage, where it has no healthy class
+    is_added: np.ndarray  # whether `edge adapt` made the row
 
-    def sharpened(self, factor: float) -> "Lesson":
-        return replace(self, weight=(factor * self.weight).astype(np.float32), bias=factor * self.bias)
+    @classmethod
+    def unpack(cls, packed: bytes) -> "Head":
+        return cls(**unpack_arrays(packed))
 
-    def gate_logits(self, features: np.ndarray) -> np.ndarray:
-        return products(features, self.gate[None, :-1])[:, 0] + self.gate[-1]
+    def pack(self) -> bytes:
+        return pack_arrays(**asdict(self) | {"weight": self.weight.astype(np.float32)})
 
-    def scores(self, features: np.ndarray) -> np.ndarray:
-        return products(features, self.weight) + self.bias
+    @classmethod
+    def of_features(cls, classes: np.ndarray, weight: np.ndarray, bias: np.ndarray, width: int) -> "Head":
+        """One that ignores the scores."""
+        return cls(classes, np.pad(weight, ((0, 0), (0, width - weight.shape[1]))), bias, np.zeros(len(classes), bool))
 
-    def chances(self, features: np.ndarray, before: np.ndarray, damage: np.ndarray, healthy: np.ndarray) -> np.ndarray:
-        """For views that it applies to. `damage` and `healthy` pick those classes out of all the labels."""
-        damaged, sound = (before[:, kind].sum(1, keepdims=True) + TINY for kind in (damage, healthy))
-        earlier = self.trust * np.log(damaged / sound).clip(-8, 8) * damage[self.classes]
-        earlier = earlier + self.habit * np.log(before[:, self.classes] + TINY)
-        after = np.zeros_like(before)
-        after[:, self.classes] = probabilities(self.scores(features) + earlier, 1)
-        if not len(self.centres):
-            return after * damaged + before * ~damage
-        # A kind of view that the estate brought none of keeps the chance that it had, against the other kind.
-        easing = np.exp(-self.vigilance)
-        total = damaged + easing * sound
-        for kind, share, weight in ((healthy, sound, easing), (damage, damaged, 1)):
-            if kind.any() and not kind[self.classes].any():
-                after = after * (1 - weight * share / total) + weight * before * kind / total
-        return after
+    @classmethod
+    def of_scores(cls, classes: np.ndarray, weight: np.ndarray, bias: np.ndarray, features: int) -> "Head":
+        """One that ignores the features."""
+        return cls(classes, np.pad(weight, ((0, 0), (features, 0))), bias, np.zeros(len(classes), bool))
 
+    @classmethod
+    def of_logits(cls, features: int, labels: Sequence[str], temperature: float) -> "Head":
+        """A classifier's own opinion of its diseases."""
+        diseases = np.flatnonzero(damage_mask(labels))
+        return cls.of_scores(diseases, np.eye(len(labels))[diseases] / temperature, np.zeros(len(diseases)), features)
 
-def pack_lessons(lessons: list[Lesson]) -> bytes:
-    parts = {f"{n}.{part.name}": getattr(one, part.name) for n, one in enumerate(lessons) for part in fields(Lesson)}
-    return pack_arrays(**parts) if parts else b""
+    @property
+    def width(self) -> int:
+        return self.weight.shape[1]
 
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        return products(inputs, self.weight) + self.bias
 
-def unpack_lessons(packed: bytes) -> list[Lesson]:
-    lessons: dict[int, dict[str, np.ndarray]] = defaultdict(dict)
-    for key, array in unpack_arrays(packed).items() if packed else ():
-        n, name = key.split(".")
-        lessons[int(n)][name] = array
-    return [Lesson(**lessons[n]) for n in sorted(lessons)]
+    def times(self, factor: float) -> "Head":
+        return replace(self, weight=factor * self.weight, bias=factor * self.bias)
+
+    def rows(self, chosen: np.ndarray) -> "Head":
+        return Head(self.classes[chosen], self.weight[chosen], self.bias[chosen], self.is_added[chosen])
+
+    def plus(self, other: "Head", factor: float = 1) -> "Head":
+        """`other` has a row for each of these classes."""
+        same = other.rows(other.classes.searchsorted(self.classes)).times(factor)
+        return replace(self, weight=self.weight + same.weight, bias=self.bias + same.bias)
+
+    def beside(self, added: "Head", gate_weight: np.ndarray, gate_bias: float) -> "Head":
+        """With further rows, which win where the gate is high. It reads the features."""
+        gate = np.pad(gate_weight, (0, self.width - len(gate_weight)))
+        # A softmax leaves each side's level open. Around zero, both compete on the gate alone.
+        own = ~self.is_added
+        level, offset = (part[own].sum(0) / max(own.sum(), 1) for part in (self.weight, self.bias))
+        return Head(
+            np.concatenate([self.classes, added.classes]),
+            np.concatenate([self.weight - level, added.weight - added.weight.mean(0) + gate]),
+            np.concatenate([self.bias - offset, added.bias - added.bias.mean() + gate_bias]),
+            np.concatenate([self.is_added, np.ones(len(added.classes), bool)]),
+        )

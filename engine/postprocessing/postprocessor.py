@@ -1,139 +1,92 @@
-"""From a network's outputs to a verdict on each view: tea? damaged? and only then, which disease?"""
+"""The verdict on a spot is two questions: is it damage, and which disease?"""
 
-import math
 from collections.abc import Sequence
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from engine.bundle import Bundle
-from engine.images.tiling import Box
-from engine.postprocessing.heads import Lesson, unpack_lessons
-from engine.postprocessing.prototypes import Atlas
-from engine.results import HEALTHY, NOT_TEA, Tile, damage_mask, doubts, probabilities
+from engine.postprocessing.heads import Head
+from engine.postprocessing.proposals import Proposal
+from engine.postprocessing.prototypes import Prototypes
+from engine.results import UNNAMED, Candidate, Spot, damage_mask, probabilities, sigmoid
 from engine.runners.base import Outputs
 
-WHOLE = Box(0, 0, 1, 1)
-# An estate has said which diseases it has, so the likeliest of them is worth telling sooner.
-ESTATE_MIN_SHARE = 0.3  # of the chance of damage
-STRANGENESS_GAIN, MAX_STRANGENESS, ESTATE_REACH = 25, 4, 1.25
+CANDIDATES, LEAST_CANDIDATE = 3, 0.01
+DAMAGE_SCORES = 3  # see `evidence_of`
 
 
-class _Sight:
-    """The outputs for some views. Those that overflowed in half precision are zeroed, and must not become a disease."""
+class Assessment(NamedTuple):
+    """One look at a proposal."""
 
-    def __init__(self, outputs: Outputs, atlas: Atlas | None, reaches: np.ndarray) -> None:
-        self.logits, self.features, self._atlas, self._reaches = outputs.logits, outputs.features, atlas, reaches
-        self.is_sound = np.isfinite(self.logits).all(1) & np.isfinite(self.features).all(1)
-        if not self.is_sound.all():
-            self.logits, self.features = (np.where(self.is_sound[:, None], part, 0) for part in outputs[:2])
-
-    @cached_property
-    def remoteness(self) -> np.ndarray:
-        """From each view to each centre, as a share of that centre's reach. Healthy frames seldom need it."""
-        assert self._atlas
-        return self._atlas.distances(self.features) / self._reaches
+    proposal: Proposal
+    logit: float  # of damage, less the threshold
+    evidence: np.ndarray  # what the damage head read
+    appearance: np.ndarray | None  # what the names head reads. None unless it is damage
 
 
-class Judge:
+def evidence_of(proposals: Sequence[Proposal], verified: Outputs, labels: Sequence[str]) -> np.ndarray:
+    """The verifier's features and its log odds of damage, then the detector's logits of damage and of tea."""
+    logits, is_damage = verified["logits"], damage_mask(labels)
+    odds = np.logaddexp.reduce(logits[:, is_damage], 1) - np.logaddexp.reduce(logits[:, ~is_damage], 1)
+    detected = np.array([(proposal.logit, proposal.tea_logit) for proposal in proposals], np.float32)
+    return np.column_stack([verified["features"], odds, detected])
+
+
+def appearance_of(classified: Outputs) -> np.ndarray:
+    return np.hstack([classified["features"], classified["logits"]])
+
+
+class Postprocessor:
     def __init__(self, bundle: Bundle) -> None:
         self._labels, self._calibration = bundle.labels, bundle.calibration
-        self.damage = damage_mask(bundle.labels)
-        self.healthy = np.array(bundle.labels) == HEALTHY
-        self._reaches, self._lessons = np.array(bundle.calibration.reaches), unpack_lessons(bundle.lessons)
-        self._atlas = Atlas.unpack(bundle.features) if len(self._reaches) else None
-        added = sum(len(lesson.centres) for lesson in self._lessons)
-        self._home_centres = len(self._reaches) - added  # those of the network's own photos come first
+        self._own_classes = len(bundle.classifier.labels)
+        self._damage, self._names = Head.unpack(bundle.damage_head), Head.unpack(bundle.names_head)
+        self._row_classes = np.eye(len(bundle.labels))[self._names.classes]
+        self._radii = np.array(bundle.calibration.radii)
+        self._prototypes = Prototypes.unpack(bundle.classifier.prototypes) if len(self._radii) else None
 
-    def tiles(self, outputs: Outputs, boxes: Sequence[Box]) -> list[Tile]:
-        """For the views of one frame, which share its allowance of false alarms."""
-        return self._judged(outputs, boxes, len(boxes))
+    def damage_logits(self, evidence: np.ndarray) -> np.ndarray:
+        """Above 0 for damage. A look that overflowed in half precision is NaN, which is above nothing."""
+        logits = self._damage(evidence)[:, 0] - self._calibration.threshold
+        return np.where(np.isfinite(logits), logits, np.nan)
 
-    def photos(self, outputs: Outputs) -> list[Tile]:
-        """For views that each stand alone."""
-        return self._judged(outputs, [WHOLE] * len(outputs.logits), 1)
+    def name_probabilities(self, appearances: np.ndarray) -> np.ndarray:
+        """Of each label, given that there is damage."""
+        scores = self._names(appearances)
+        return (probabilities(scores, 1) if scores.size else scores) @ self._row_classes
 
-    def answers(self, outputs: Outputs) -> np.ndarray:
-        """For scoring: each photo's label, or its status where it has none."""
-        return np.array([tile.label or tile.status for tile in self.photos(outputs)])
+    def label_probabilities(self, classified: Outputs) -> np.ndarray:
+        """The classifier's opinion alone, of every label, as papers score it."""
+        own = probabilities(classified["logits"], self._calibration.temperature)
+        own, is_damage = np.pad(own, ((0, 0), (0, len(self._labels) - own.shape[1]))), damage_mask(self._labels)
+        named = self.name_probabilities(appearance_of(classified))
+        return own * ~is_damage + own[:, is_damage].sum(1, keepdims=True) * named
 
-    def chances(self, outputs: Outputs) -> np.ndarray:
-        """Each view's calibrated probability of each label."""
-        return self._with_lessons(self._sight(outputs))[0]
+    def spot_of(self, looks: Sequence[Assessment]) -> Spot | None:
+        """From one or several looks at the same place. None if it is no damage."""
+        looks = [look for look in looks if not np.isnan(look.logit)]
+        if not looks or (logit := sum(look.logit for look in looks) / len(looks)) <= 0:
+            return None
+        proposal, damaged = max(looks, key=lambda look: look.logit).proposal, sigmoid(logit)
+        appearance = np.mean([look.appearance for look in looks if look.appearance is not None], 0)
+        named = np.nan_to_num(self.name_probabilities(appearance[None])[0])
+        ranked = np.argsort(-named, kind="stable").tolist()
+        likely = (n for n in ranked if named[n] >= LEAST_CANDIDATE and self._labels[n] != UNNAMED)
+        candidates = tuple(Candidate(self._labels[n], float(named[n])) for n in likely)[:CANDIDATES]
+        if self._can_name(best := ranked[0], named[best], appearance[: -self._own_classes]):
+            confidence = min(damaged * float(named[best]), 1.0)
+            return Spot(proposal.box, "diseased", self._labels[best], confidence, proposal.area_px, candidates)
+        return Spot(proposal.box, "unknown", None, damaged, proposal.area_px, candidates)
 
-    def wariness(self, outputs: Outputs) -> np.ndarray:
-        """How many times each view's odds of damage count against the alarm, if it stands alone."""
-        sight = self._sight(outputs)
-        views = enumerate(self._with_lessons(sight)[0])
-        return np.array([self._calibration.wariness if self._is_stranger(c, sight, view) else 1 for view, c in views])
-
-    def lessons_for(self, outputs: Outputs) -> list[tuple[Lesson, np.ndarray]]:
-        """Each lesson, and how far it applies to each view."""
-        return self._shares(self._sight(outputs))
-
-    def _sight(self, outputs: Outputs) -> _Sight:
-        return _Sight(outputs, self._atlas, self._reaches)
-
-    def _shares(self, sight: _Sight) -> list[tuple[Lesson, np.ndarray]]:
-        shares = {lesson: np.ones(len(sight.features)) for lesson in self._lessons}
-        if estates := [lesson for lesson in self._lessons if len(lesson.centres)]:
-            remoteness = sight.remoteness
-            # A view that the network's own photos make familiar needs more to be taken for an estate's.
-            at_home = remoteness[:, : self._home_centres].min(1)
-            strangeness = (STRANGENESS_GAIN * (at_home - 1)).clip(-MAX_STRANGENESS, MAX_STRANGENESS)
-            for lesson in estates:
-                logits = lesson.gate_logits(sight.features) + strangeness
-                shares[lesson] = (1 + np.tanh(logits / 2)) / 2 * (remoteness[:, lesson.centres].min(1) <= ESTATE_REACH)
-        return list(shares.items())
-
-    def _with_lessons(self, sight: _Sight) -> tuple[np.ndarray, np.ndarray]:
-        """The chances, and how much of each view's came from an estate's lesson."""
-        chances, taught = np.zeros((len(sight.logits), len(self._labels))), np.zeros(len(sight.logits))
-        chances[:, : sight.logits.shape[1]] = probabilities(sight.logits, self._calibration.temperature)
-        for lesson, share in self._shares(sight):
-            chances += share[:, None] * (lesson.chances(sight.features, chances, self.damage, self.healthy) - chances)
-            taught += share * (1 - taught) * bool(len(lesson.centres))
-        return chances, taught
-
-    def _judged(self, outputs: Outputs, boxes: Sequence[Box], views_a_frame: int) -> list[Tile]:
-        chances, taught = self._with_lessons(sight := self._sight(outputs))
-        at_estate = ESTATE_MIN_SHARE * chances[:, self.damage].sum(1)
-        least = taught * at_estate + (1 - taught) * self._calibration.min_confidence
-        return [
-            self._tile(box, chances[view], views_a_frame, least[view], sight, view) if sound else Tile.unusable(box)
-            for view, (box, sound) in enumerate(zip(boxes, sight.is_sound, strict=True))
-        ]
-
-    def _tile(self, box: Box, chances: np.ndarray, among: int, least: float, sight: _Sight, view: int) -> Tile:
-        damaged = min(math.fsum(chances[self.damage]), 1.0)
-        alarm, wariness = self._calibration.alarm_for(among), self._calibration.wariness_for(among)
-        is_doubtful = wariness * damaged * (1 - alarm) > alarm * (1 - damaged)
-        is_flagged = damaged > alarm or self.damage.all() or (is_doubtful and self._is_stranger(chances, sight, view))
-        best = int(np.where(self.damage == is_flagged, chances, -1).argmax())
-        label, confidence = self._labels[best], min(float(chances[best]), 1.0)
-        if label in self._calibration.unchecked_labels:
-            return Tile(box, "unknown", None, damaged)
-        if label == HEALTHY:
-            return Tile(box, "healthy", label, confidence)
-        if label == NOT_TEA:
-            return Tile(box, "not_tea", None, confidence)
-        if confidence >= least and self._is_familiar(sight, view, best):
-            return Tile(box, "diseased", label, confidence)
-        return Tile(box, "unknown", None, damaged)
-
-    def _is_stranger(self, chances: np.ndarray, sight: _Sight, view: int) -> bool:
-        """Whether it would pass as healthy, though it is out of reach of every healthy centre."""
-        if not self._atlas or not self.healthy[np.where(self.damage, -1, chances).argmax()]:
+    def _can_name(self, disease: int, probability: float, features: np.ndarray) -> bool:
+        calibration = self._calibration
+        if probability < calibration.min_confidence or self._labels[disease] in (
+            UNNAMED,
+            *calibration.unchecked_labels,
+        ):
             return False
-        return bool((sight.remoteness[view, self.healthy[self._atlas.classes]] > 1).all())
-
-    def _is_familiar(self, sight: _Sight, view: int, disease: int) -> bool:
-        if not self._atlas:
+        if not self._prototypes:
             return True
-        remoteness = np.where(self._atlas.classes == disease, sight.remoteness[view], np.inf)
-        if (limit := self._calibration.max_doubt) is None:
-            return bool(remoteness.min() <= 1)
-        # The network knows nothing of an estate's photos, so its own doubts do not count against those.
-        at_home, at_estates = remoteness[: self._home_centres], remoteness[self._home_centres :]
-        own = sight.logits[view, self.damage[: sight.logits.shape[1]]] / self._calibration.temperature
-        return bool(doubts(at_home.min(), own) <= limit or (at_estates <= 1).any())
+        own = np.flatnonzero(self._prototypes.classes == disease)
+        return bool((self._prototypes.distances(features[None], own)[0] <= self._radii[own]).any())

@@ -4,7 +4,6 @@ It tells a stranger from a known disease (Lee et al., 2018, arXiv:1807.03888), a
 when a bundle is adapted.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,9 +11,12 @@ import numpy as np
 
 from engine.bundle.archive import pack_arrays, unpack_arrays
 
+MEASURES = ("centres", "counts", "scale", "deviations")
+EVERY = slice(None)
+
 
 @dataclass(frozen=True, eq=False)
-class Atlas:
+class Prototypes:
     """The spread, in units of `scale`, has the deviation `deviations` along each of `axes`, and 1 across them."""
 
     centres: np.ndarray  # centres x features
@@ -23,39 +25,33 @@ class Atlas:
     scale: np.ndarray
     axes: np.ndarray  # orthonormal rows
     deviations: np.ndarray
+    is_added: np.ndarray  # whether `edge adapt` made the centre
 
     @classmethod
-    def unpack(cls, packed: bytes) -> "Atlas":
-        arrays = {name: values.astype(np.float32) for name, values in unpack_arrays(packed).items()}
-        if "centres" in arrays:
-            return cls(**arrays | {"classes": arrays["classes"].astype(int)})
-        # Format 1 has one mean and one variance for each class.
-        mean, count = arrays["mean"], arrays["count"]
-        scale = floored(np.sqrt(np.average(arrays["variance"], 0, count)))
-        return cls(mean, np.arange(len(mean)), count, scale, mean[:0], count[:0])
+    def unpack(cls, packed: bytes) -> "Prototypes":
+        arrays = unpack_arrays(packed)
+        return cls(**arrays | {name: arrays[name].astype(np.float32) for name in (*MEASURES, "axes")})
 
     def pack(self) -> bytes:
-        single = {name: getattr(self, name).astype(np.float32) for name in ("centres", "counts", "scale", "deviations")}
-        return pack_arrays(classes=self.classes, axes=self.axes.astype(np.float16), **single)
+        single = {name: getattr(self, name).astype(np.float32) for name in MEASURES}
+        return pack_arrays(classes=self.classes, is_added=self.is_added, axes=self.axes.astype(np.float16), **single)
 
     def whiten(self, features: np.ndarray, power: float = 1) -> np.ndarray:
         """So that the spread is 1 in every direction; or, for a `power` under 1, part of the way there."""
         scaled = features / self.scale
         return scaled + (scaled @ self.axes.T * (self.deviations**-power - 1)) @ self.axes
 
-    def distances(self, features: np.ndarray) -> np.ndarray:
+    def distances(self, features: np.ndarray, centres: np.ndarray | slice = EVERY) -> np.ndarray:
         """From each view to each centre. A view like the training photos is about 1 from the nearest."""
         scaled, (directions, lengths) = (features - self.centres[0]) / self.scale, self._directions
-        along = products(scaled, directions)
-        along_axes, along_centres = along[:, : len(self.axes)], along[:, len(self.axes) :]
+        along_axes = products(scaled, self.axes)
         own = np.square(scaled).sum(1) + (np.square(along_axes) * (self.deviations**-2 - 1)).sum(1)
-        squares = own[:, None] - 2 * along_centres + lengths
+        squares = own[:, None] - 2 * products(scaled, directions[centres]) + lengths[centres]
         return np.sqrt(np.maximum(squares, 0) / len(self.scale))
 
-    def draw(self, count: int, rng: np.random.Generator, but_for: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray]:
-        """Made-up features that stand in for the training photos, and their classes."""
-        weights = np.sqrt(self.counts, dtype=float)
-        weights[list(but_for)] = 0
+    def draw(self, count: int, rng: np.random.Generator, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Made-up features that stand in for the training photos of the chosen centres, and their classes."""
+        weights = np.sqrt(self.counts, dtype=float) * among
         centres = rng.choice(len(weights), count, p=weights / weights.sum())
         return self.around(centres, rng), self.classes[centres]
 
@@ -65,13 +61,13 @@ class Atlas:
 
     @cached_property
     def _directions(self) -> tuple[np.ndarray, np.ndarray]:
-        """The axes, and then the centres whitened twice, so that a view need not be; and the centres' own squares."""
+        """The centres whitened twice, so that a view need not be; and the centres' own squares."""
         offsets = self.centres - self.centres[0]
-        return np.concatenate([self.axes, self.whiten(offsets, 2)]), np.square(self.whiten(offsets)).sum(1)
+        return self.whiten(offsets, 2), np.square(self.whiten(offsets)).sum(1)
 
 
 def products(views: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`views @ rows.T`. A frame's few tiles go a pair at a time, or BLAS would wake threads that spin on the cores."""
+    """`views @ rows.T`. A frame's few spots go a pair at a time, or BLAS would wake threads that spin on the cores."""
     return views @ rows.T if len(views) > 64 else (rows[:, None, None] @ views[..., None])[..., 0, 0].T
 
 

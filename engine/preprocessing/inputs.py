@@ -1,32 +1,28 @@
 """Pixels to network input. Training, calibration and the node all come through here."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
 import numpy as np
 
-from engine.images.pictures import Picture, read_picture
 from engine.images.resize import resize
-from engine.images.tiling import Tiles, photo_grid
 from engine.preprocessing.visushrink import denoise_into_planes
+
+LEAF_CONTEXT, PHOTO_CONTEXT = 1.15, 2.0  # for a classifier that was trained on crops of leaves, and on whole photos
 
 
 @dataclass(frozen=True)
 class Preprocessing:
     """Stored in the bundle. The network takes float32 planes in BGR order, 0 to 255, and normalises them itself."""
 
-    size: int = 224
+    size: int = 224  # a detector was trained at this size, and takes any
     denoise_levels: int = 4  # 0 leaves VisuShrink out
+    context: float = PHOTO_CONTEXT  # the side of a spot's crop, in lengths of its leaf
 
     @property
     def min_side(self) -> int:
         """How far a decoder may reduce a view. Twice the input size leaves the last halving to `resize`."""
         return 2 * self.size
-
-    def read(self, path: Path, tiles: Tiles = 1) -> Picture:
-        """Decode no more pixels than the views need."""
-        return read_picture(path, min_side=self.min_side * max(photo_grid(tiles)))
 
     def resize(self, pixels: np.ndarray) -> np.ndarray:
         return resize(pixels, self.size, self.size)
@@ -41,8 +37,8 @@ class Preprocessing:
             planes[:] = cv2.split(view)
 
     def batch_of(self, views: list[np.ndarray]) -> np.ndarray:
-        """One network input for each resized view."""
-        batch = self.new_batch(len(views))
+        """One network input for each view. They are all of one size."""
+        batch = np.empty((len(views), 3, *views[0].shape[:2]), np.float32)
         for view, planes in zip(views, batch, strict=True):
             self.denoise_into(view, planes)
         return batch

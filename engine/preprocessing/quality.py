@@ -1,16 +1,21 @@
 """The quality gate: views that are too dark, bright, flat or blurred to judge."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 
+from engine.images.pictures import Picture
+from engine.images.resize import resize
+from engine.images.tiling import Box
 from engine.runtime.kernels import kernel
 
 Fault = Literal["dark", "bright", "flat", "blurred"]
 
-SIDE_PX = 112  # half a view, which averages away most sensor noise
+VIEW_PX = 224
+SIDE_PX = VIEW_PX // 2  # which averages away most sensor noise
 BLOCKS = 8
 # The darkest and brightest half percent are ignored, so that a small leaf on plain paper still counts.
 TAIL_SHARE = 0.005
@@ -39,6 +44,13 @@ def measure_quality(view: np.ndarray) -> Quality:
     grey = cv2.resize(cv2.cvtColor(view, cv2.COLOR_BGR2GRAY), (SIDE_PX, SIDE_PX), interpolation=cv2.INTER_LINEAR)
     shadow, highlight, detail = _measure(grey)
     return Quality(shadow, highlight, detail / max(highlight - shadow, 1))
+
+
+def is_usable(picture: Picture, copies: Sequence[np.ndarray], box: Box, limits: QualityLimits) -> bool:
+    """`copies` are the picture's pixels at falling sizes. The view is made from the smallest that has enough."""
+    enough = [pixels for pixels in copies if min(box.width, box.height) * len(pixels) >= VIEW_PX * picture.height]
+    part = replace(picture, pixels=(enough or copies[:1])[-1]).crop(box)
+    return not find_fault(resize(part, VIEW_PX, VIEW_PX), limits)
 
 
 def find_fault(view: np.ndarray, limits: QualityLimits = USUAL_LIMITS) -> Fault | None:

@@ -1,7 +1,8 @@
 """What every back end does."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,16 +17,12 @@ MAX_BATCH = 16  # a longer batch is run in parts, so that no back end's memory g
 Self = TypeVar("Self", bound="Runner")
 
 
-class Outputs(NamedTuple):
-    """The graph's outputs, by their names in it."""
+# A graph's outputs, by their names in it. A classifier has `logits`, `features` and `damage`, and a detector `maps`.
+Outputs = dict[str, np.ndarray]
 
-    logits: np.ndarray  # N x classes
-    features: np.ndarray  # N x pooled features
-    damage: np.ndarray  # N x 1 x rows x columns; above 0 where damage is likely
 
-    @classmethod
-    def joined(cls, parts: "list[Outputs]") -> "Outputs":
-        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+def joined(parts: Sequence[Outputs]) -> Outputs:
+    return parts[0] if len(parts) == 1 else {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 class Runner(ABC):
@@ -35,7 +32,7 @@ class Runner(ABC):
     device: str  # what makes a timing on it comparable: the runtime's version and the processor
     precision: Precision
     size_bytes: int  # of the graph or engine
-    input_shape: tuple[int, ...]  # of one view
+    input_shape: tuple[int | None, ...]  # of one view; None for a side that is free
     fallback_reason: str | None = None  # why this is not TensorRT, where that was the first choice
     gpu_memory_bytes: int | None = None
     closed = False
@@ -44,10 +41,11 @@ class Runner(ABC):
         """`trace` gains the stages copy_in, compute and copy_out. `alone` if no other work wants the cores."""
         if self.closed:
             raise BackendError(CLOSED)
-        if batch.dtype != np.float32 or batch.shape[1:] != self.input_shape or not len(batch):
+        wanted = tuple(fixed or side for fixed, side in zip(self.input_shape, batch.shape[1:], strict=False))
+        if batch.dtype != np.float32 or batch.ndim != 4 or batch.shape[1:] != wanted or not len(batch):
             raise ValueError(f"expected float32 views of shape {self.input_shape}, got {batch.dtype} {batch.shape}")
         starts = range(0, len(batch), MAX_BATCH)
-        return Outputs.joined([self._run(batch[start : start + MAX_BATCH], trace, alone) for start in starts])
+        return joined([self._run(batch[start : start + MAX_BATCH], trace, alone) for start in starts])
 
     @abstractmethod
     def _run(self, batch: np.ndarray, trace: Trace, alone: bool) -> Outputs: ...

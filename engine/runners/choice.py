@@ -1,10 +1,10 @@
 """Picking a back end and a precision."""
 
 import logging
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-from engine.bundle import Bundle
+from engine.bundle import Bundle, Network
 from engine.errors import BackendError
 from engine.runners.base import Runner
 from engine.runners.cpu import CpuRunner
@@ -18,24 +18,42 @@ USUAL_PRECISION = {Backend.CPU: Precision.FP32, Backend.TENSORRT: Precision.FP16
 log = logging.getLogger(__name__)
 
 
-def open_runner(
+def open_runners(
     bundle: Bundle, backend: Backend = Backend.AUTO, precision: Precision | None = None, rebuild: bool = False
-) -> Runner:
-    """AUTO is TensorRT where that works, and otherwise the CPU, with the reason in the log and on the runner."""
-    if precision is Precision.INT8:
-        bundle.require_int8_ranges()
+) -> dict[str, Runner]:
+    """One for each of the bundle's networks, by role, and all on one back end.
+
+    AUTO is TensorRT where that works, and otherwise the CPU, with the reason in the log and on the runners.
+    """
+    for network in bundle.networks.values() if precision is Precision.INT8 else ():
+        network.require_int8_ranges()
     if backend is Backend.CPU:
-        return _open_cpu(bundle, precision)
+        return _open_all(bundle, backend, precision, rebuild)
     try:
-        return _open_tensorrt(bundle, precision, rebuild)
+        return _open_all(bundle, Backend.TENSORRT, precision, rebuild)
     except BackendError as error:
         if backend is Backend.TENSORRT:
             raise
         reason = str(error)
     log.log(logging.WARNING if tensorrt_expected() else logging.DEBUG, "running on the CPU: %s", reason)
-    runner = _open_cpu(bundle, precision)
-    runner.fallback_reason = reason
-    return runner
+    runners = _open_all(bundle, Backend.CPU, precision, rebuild)
+    for runner in runners.values():
+        runner.fallback_reason = reason
+    return runners
+
+
+def open_runner(network: Network, backend: Backend, precision: Precision, rebuild: bool = False) -> Runner:
+    """On the CPU or on TensorRT, and nowhere else."""
+    if backend is Backend.CPU:
+        return _open_cpu(network, precision)
+    gpu = Gpu()
+    try:
+        from engine.runners.tensorrt.runner import TensorRtRunner  # imports TensorRT, which is safe only from here on
+
+        return TensorRtRunner(gpu, network, precision, rebuild)
+    except BaseException:
+        gpu.close()
+        raise
 
 
 def tensorrt_expected() -> bool:
@@ -55,30 +73,25 @@ def prefer(bundle: Bundle, device: str, precision: Precision) -> None:
 
 
 def _preference(bundle: Bundle, device: str) -> CacheFile:
-    return CacheFile.of("precision", bundle.graph_checksum(Precision.INT8), device)
+    return CacheFile.of("precision", *(net.checksum_in(Precision.INT8) for net in bundle.networks.values()), device)
 
 
-def _default_precision(bundle: Bundle, backend: Backend, device: str) -> Precision:
-    preferred = _preference(bundle, device).read()
-    return Precision(preferred.decode()) if preferred else USUAL_PRECISION[backend]
+def _open_all(bundle: Bundle, backend: Backend, precision: Precision | None, rebuild: bool) -> dict[str, Runner]:
+    if precision is None:
+        preferred = _preference(bundle, CpuRunner.device if backend is Backend.CPU else gpu_device()).read()
+        precision = Precision(preferred.decode()) if preferred else USUAL_PRECISION[backend]
+    with ExitStack() as opened:
+        runners = {
+            role: opened.enter_context(open_runner(network, backend, precision, rebuild))
+            for role, network in bundle.networks.items()
+        }
+        opened.pop_all()
+    return runners
 
 
-def _open_cpu(bundle: Bundle, precision: Precision | None) -> Runner:
-    precision = precision or _default_precision(bundle, Backend.CPU, CpuRunner.device)
+def _open_cpu(network: Network, precision: Precision) -> Runner:
     if precision is Precision.FP32:
-        return CpuRunner(bundle.network)
+        return CpuRunner(network.graph)
     from engine.graphs.precision import derive_graph  # onnx is slow to import, and the usual start has no use for it
 
-    return CpuRunner(derive_graph(bundle, precision).SerializeToString(), precision)
-
-
-def _open_tensorrt(bundle: Bundle, precision: Precision | None, rebuild: bool) -> Runner:
-    gpu = Gpu()
-    try:
-        from engine.runners.tensorrt.runner import TensorRtRunner  # imports TensorRT, which is safe only from here on
-
-        precision = precision or _default_precision(bundle, Backend.TENSORRT, gpu.device)
-        return TensorRtRunner(gpu, bundle, precision, rebuild)
-    except BaseException:
-        gpu.close()
-        raise
+    return CpuRunner(derive_graph(network, precision).SerializeToString(), precision)

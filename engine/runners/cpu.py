@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 
 from engine.errors import BackendError
-from engine.runners.base import CLOSED, INPUT_NAME, Outputs, Runner
+from engine.runners.base import CLOSED, INPUT_NAME, Outputs, Runner, joined
 from engine.runtime.cores import share_out, usable_cores
 from engine.runtime.precisions import Backend, Precision
 from engine.runtime.trace import Trace, timed
@@ -32,7 +32,9 @@ class CpuRunner(Runner):
         self._graph, self.precision, self.size_bytes = graph, precision, len(graph)
         self._sessions = {1: self._start(1)}  # by their number of threads
         self._splitting = threading.Lock()
-        self.input_shape = tuple(self._sessions[1].get_inputs()[0].shape[1:])
+        sides = self._sessions[1].get_inputs()[0].shape[1:]
+        self.input_shape = tuple(side if isinstance(side, int) else None for side in sides)
+        self._names = [output.name for output in self._sessions[1].get_outputs()]
 
     def _run(self, batch: np.ndarray, trace: Trace, alone: bool) -> Outputs:
         with timed("copy_in", trace):
@@ -46,13 +48,13 @@ class CpuRunner(Runner):
             else:
                 parts = share_out(partial(self._run_on, 1), list(batch[:, None]))
         with timed("copy_out", trace):
-            return Outputs.joined(parts)
+            return joined(parts)
 
     def _run_on(self, threads: int, batch: np.ndarray) -> Outputs:
         if self.closed:
             raise BackendError(CLOSED)
         session = self._sessions.get(threads) or self._sessions.setdefault(threads, self._start(threads))
-        return Outputs(*session.run(Outputs._fields, {INPUT_NAME: batch}))
+        return dict(zip(self._names, session.run(self._names, {INPUT_NAME: batch}), strict=True))
 
     def time_layers(self, batch: np.ndarray, runs: int) -> dict[str, list[float]]:
         with tempfile.TemporaryDirectory() as folder:

@@ -1,12 +1,13 @@
-"""A bundle's reference inputs and outputs, by which any back end or precision is checked."""
+"""A network's reference inputs and outputs, by which any back end or precision is checked."""
 
 import numpy as np
 
-from engine.bundle.archive import Bundle, pack_arrays, unpack_arrays
+from engine.bundle import Network
+from engine.bundle.archive import pack_arrays, unpack_arrays
 from engine.errors import BackendError
 from engine.images.drawing import draw_canopy
 from engine.preprocessing.inputs import Preprocessing
-from engine.runners.base import Outputs, Runner
+from engine.runners.base import Outputs, Runner, joined
 from engine.runtime.precisions import Precision
 
 # Of `relative_error`. Rounding stays well inside these, and a wrong layer, layout or scale lands near 1.
@@ -20,16 +21,16 @@ def reference_views(preprocessing: Preprocessing) -> list[np.ndarray]:
 
 def record_reference(runner: Runner, preprocessing: Preprocessing) -> bytes:
     views = reference_views(preprocessing)
-    return pack_arrays(views=np.stack(views), **runner.run(preprocessing.batch_of(views))._asdict())
+    return pack_arrays(views=np.stack(views), **runner.run(preprocessing.batch_of(views)))
 
 
-def check_reference(runner: Runner, bundle: Bundle) -> float:
+def check_reference(runner: Runner, network: Network) -> float:
     """The largest error on the reference inputs. Raises BackendError if it is past the precision's tolerance."""
-    stored = unpack_arrays(bundle.reference)
-    batch = bundle.preprocessing.batch_of(list(stored.pop("views")))
+    stored = unpack_arrays(network.reference)
+    batch = network.preprocessing.batch_of(list(stored.pop("views")))
     # Singly as well as together, because an engine has other kernels for a batch of one.
-    singly = Outputs.joined([runner.run(view[None]) for view in batch])
-    error = float(np.max([relative_error(outputs, Outputs(**stored)) for outputs in (singly, runner.run(batch))]))
+    singly = joined([runner.run(view[None]) for view in batch])
+    error = float(np.max([relative_error(outputs, stored) for outputs in (singly, runner.run(batch))]))
     if not error <= TOLERANCE[runner.precision]:
         raise BackendError(
             f"{runner.precision} on {runner.backend} does not reproduce the bundle's reference outputs "
@@ -42,7 +43,7 @@ def relative_error(found: Outputs, expected: Outputs) -> float:
     """The worst output's root-mean-square error, as a share of that output's own size; NaN if any value is."""
     errors = [
         np.sqrt(np.square(ours - theirs, dtype=float).mean() / max(np.square(theirs).mean(), 0.01))
-        for ours, theirs in zip(found, expected, strict=True)
+        for ours, theirs in ((found[name], expected[name]) for name in expected)
     ]
     return float(np.max(errors))
 

@@ -7,7 +7,7 @@ import numpy as np
 import simplejpeg
 from numpy.random import Generator
 
-from engine.images.changes import blur, motion_blur, recolour, relight, rotate, scale
+from engine.images.changes import LUMA, blur, motion_blur, recolour, relight, rotate, scale
 from engine.images.resize import resize
 from train.augmentation.textures import blend, clouds, log_uniform, one_of, rough
 
@@ -39,6 +39,17 @@ def photograph(view: np.ndarray, chosen: Collection[str], rng: Generator) -> np.
         if name in chosen and rng.random() < chance:
             view = change(view, rng)
     return view
+
+
+def recast(view: np.ndarray, foliage: np.ndarray, rng: Generator) -> np.ndarray:
+    """As a camera whose white balance follows the canopy shows it: anything from yellow-green to purple."""
+    if not foliage.any():
+        return view
+    blue, green, red = np.array(cv2.mean(view, foliage.view(np.uint8))[:3]) + 5
+    greyness = rng.uniform(0.6, 1.12)
+    wanted = greyness * np.exp(rng.uniform(-0.15, 0.1, 2))
+    gains = np.insert((wanted / (blue / green, red / green)).clip(0.7, 1.45), 1, 1)
+    return cv2.transform(view, np.diag(gains / (gains @ LUMA)))
 
 
 def add_noise(view: np.ndarray, rng: Generator) -> np.ndarray:

@@ -1,195 +1,230 @@
-"""Choosing and composing each scene."""
+"""Composing scenes: a subject at a chosen place and size, on its own ground or another, among other things."""
 
 import math
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
-from engine.images.resize import resize
-from engine.results import HEALTHY, NOT_TEA, is_damage
-from train.augmentation.inpainting import faded
-from train.augmentation.lesions import MIN_LEAF_SHARE, draw_blemishes, draw_lesions
-from train.augmentation.outlines import MASK_PX, mask_of
-from train.augmentation.pasting import clutter, paste_leaf, plain_ground, retone
-from train.augmentation.pool import Cast, Photo
-from train.augmentation.textures import log_uniform, one_of, turn_of
-from train.augmentation.transplant import transplant
-
-FADED = 0.5  # of the scenes of a sick photo that has a healed twin
-PASTED_PLUCKED, PASTED_GROWING, TRANSPLANTED, LESIONED, JOINED, EMPTY = 0.45, 0.28, 0.35, 0.4, 0.12, 0.25
-CROWDED_BEHIND, CROWDED_IN_FRONT = 0.35, 0.2  # of the pasted scenes, and of the others
-BLEMISHED = 0.12  # of the healthy scenes of growing leaves
-ZOOMS, ZOOM_CHANCES = ((0.4, 0.95), (0.95, 1.1), (1.1, 2), (2, 3)), (0.1, 0.4, 0.41, 0.09)
-CLOSE_UP = 0.2  # of the framings of a plucked leaf with a large lesion, which alone looks like bark or a road
-LEAST_SICK_ZOOM = 0.75
-# How much of a sick leaf has to be in view. A plucked one may have a single spot.
-SHOWN_GROWING, SHOWN_PLUCKED, HIDDEN = 0.4, 0.8, 0.02
-FRAMING_TRIES = 6
+from engine.results import HEALTHY, NOT_TEA
+from train.augmentation.augment import photograph, recast
+from train.augmentation.distractors import any_distractor
+from train.augmentation.lesions import draw_blemishes, draw_lesions
+from train.augmentation.outlines import Outline
+from train.augmentation.pasting import clutter, plain_ground, retone, with_shadow
+from train.augmentation.pool import Pool, Source
+from train.augmentation.scene import FIRST_REGION, MIN_LEAF_PX, SOUND, TEA, UNKNOWN, Leaf, Scene
+from train.augmentation.textures import blend, log_uniform, one_of, turn_of
 
 
-class Scene(NamedTuple):
-    pixels: np.ndarray
-    label: str | None  # None for damage that has no name
-    leaves: np.ndarray  # 1 on the leaves that the label is for
+class Kind(NamedTuple):
+    """How often a kind of subject is drawn, and the chance of each thing that may then happen to it."""
+
+    share: float
+    pasted: float = 0  # it is cut out, and laid on another ground
+    lesion: float = 0
+    blemish: float = 0
+    distractor: float = 0  # one takes its place
 
 
-class Stage:
-    """Makes scenes of training photos. With `lesions` among the augmentations, some healthy leaves are damaged."""
+MIX = {
+    "boxed damage": Kind(0.08),
+    "canopy": Kind(0.14, distractor=0.45),
+    "canopy leaf": Kind(0.16, pasted=0.1, lesion=0.65, blemish=0.1),
+    "false spot": Kind(0.10),
+    "sick growing": Kind(0.16, pasted=0.3),
+    "sick plucked": Kind(0.10, pasted=0.7),
+    "healthy growing": Kind(0.13, pasted=0.35, lesion=0.4, blemish=0.12, distractor=0.08),
+    "healthy plucked": Kind(0.03, pasted=0.7, lesion=0.35),
+    "twin": Kind(0.04, pasted=0.35, lesion=0.3),
+    "not tea": Kind(0.06),
+}
+# The chance of each thing around the subject.
+PLAIN_GROUND, LEAVES_BEHIND, OTHER_LESIONS, OTHER_DISTRACTOR, RECAST, CLEAR = 0.45, 0.35, 0.4, 0.15, 0.35, 0.3
+MAX_ENLARGING = 1.3
+CENTRE_SHARE = 0.5  # of a crop's side: damage further out is another leaf's
+TRIES = 8
 
-    def __init__(self, cast: Cast, side: int, augmentations: Collection[str]) -> None:
-        self.cast, self.side = cast, side
-        self.has_healthy = any(photo.label == HEALTHY for photo in cast.photos)
-        self.draws_lesions = "lesions" in augmentations and any(is_damage(photo.label) for photo in cast.photos)
-        self.boxed = [photo for photo in cast.photos if photo.boxes and not photo.is_twin]
-        self.extras = [photo for photo in cast.photos if photo.label == HEALTHY and photo.outlines]
-        self.canopies, self.others = (
-            [photo for photo in cast.photos if photo.label == label and not photo.is_plucked]
-            for label in (HEALTHY, NOT_TEA)
-        )
 
-    def scene(self, index: int, rng: Generator) -> Scene:
-        label = (photo := self.cast.photos[index]).label
-        if label == NOT_TEA and rng.random() < EMPTY:
-            ground = (clutter if rng.random() < 0.7 else plain_ground)(self.side, rng)
-            return Scene(ground, label, np.zeros((self.side, self.side), np.float32))
-        chance = PASTED_PLUCKED if photo.is_plucked else PASTED_GROWING
-        is_pasted = photo.outlines and label != NOT_TEA and rng.random() < chance
-        scene = self._pasted(photo, rng) if is_pasted else self._framed(photo, rng)
-        if scene.label == HEALTHY and self.draws_lesions:
-            scene = self._marked(scene, bool(is_pasted) or photo.is_plucked, not photo.is_plucked, rng)
-        if self.extras and label != NOT_TEA and not is_pasted and rng.random() < CROWDED_IN_FRONT:
-            return _behind(scene, *self._crowded(scene.pixels, rng.integers(2, 5), rng))
-        return self._joined(scene, rng) if self.canopies and label != NOT_TEA and rng.random() < JOINED else scene
+class Subject(NamedTuple):
+    source: Source
+    place: np.ndarray | None = None  # in shares of the picture; None for anywhere
+    outline: Outline | None = None
+    leaf_px: float | None = None  # where it is not the picture's usual length
 
-    def _marked(self, scene: Scene, is_outlined: bool, is_growing: bool, rng: Generator) -> Scene:
-        """A healthy scene, perhaps with lesions, or with blemishes that leave it healthy."""
-        if (lot := rng.random()) > LESIONED + BLEMISHED * is_growing:
-            return scene
-        where = scene.leaves if scene.leaves.mean() > 1.5 * MIN_LEAF_SHARE else 1  # or else all over the canopy
-        leaf = scene.leaves if is_outlined else _green(scene.pixels) * where
-        if lot > LESIONED:
-            return scene._replace(pixels=draw_blemishes(scene.pixels, leaf, rng))
-        drawn = draw_lesions(scene.pixels, leaf, self.cast.grafts, rng)
-        return Scene(drawn[0], None, drawn[1]) if drawn else scene
 
-    def _pasted(self, photo: Photo, rng: Generator) -> Scene:
-        outlines, label = photo.outlines, photo.label
-        ground, is_plain = self._ground(rng)
-        if self.extras and rng.random() < CROWDED_BEHIND:
-            ground = self._crowded(clutter(self.side, rng) if is_plain else ground, rng.integers(3, 9), rng)[0]
-        longest = 2.2 if not is_damage(label) else 1.05 if photo.is_plucked else 1.6
-        outline, subject = one_of(outlines, rng), _subject(photo, rng)
-        pixels, leaf = paste_leaf(ground, subject, outline, (0.5 if is_plain else 0.38, longest), rng)
-        return Scene(pixels, label, leaf)
+class Compositor:
+    """`false_spots` are places without damage where a detector has seen some."""
 
-    def _crowded(self, pixels: np.ndarray, count: np.integer, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Under healthy leaves, and where they lie. Soil or a finger in a gap between them is much like a lesion."""
-        extra, hidden = one_of(self.extras, rng), np.zeros(pixels.shape[:2], bool)
-        source = extra.pixels()
-        for _ in range(count):
-            pixels, leaf = paste_leaf(pixels, source, one_of(extra.outlines, rng), (0.5, 1.3), rng, anywhere=True)
-            hidden |= leaf > 0.5
-        return pixels, hidden
+    def __init__(
+        self, pool: Pool, side: int, augmentations: Collection[str], false_spots: Sequence[Subject] = ()
+    ) -> None:
+        self._pool, self._side, self._augmentations = pool, side, augmentations
+        subjects: dict[str, list[Subject]] = {kind: [] for kind in MIX} | {"false spot": list(false_spots)}
+        for source in pool.sources:
+            for kind, subject in _subjects_in(source):
+                subjects[kind].append(subject)
+        self._subjects = {kind: (own, _cumulative_weights(own)) for kind, own in subjects.items() if own}
+        self._kinds, self._shares = list(self._subjects), np.cumsum([MIX[kind].share for kind in self._subjects])
+        self._grounds = [s for s in pool.sources if s.label in (None, HEALTHY, NOT_TEA) and not s.is_plucked]
+        self._canopies = [source for source in self._grounds if source.label is None] or self._grounds
+        self._extras = [subject for subject in subjects["healthy growing"] + subjects["twin"] if subject.outline]
 
-    def _ground(self, rng: Generator) -> tuple[np.ndarray, bool]:
+    def frame(self, rng: Generator) -> Scene:
+        """A part of a picture as the detector meets it, at any of the scales that are searched."""
+        kind, subject = self._choose(rng)
+        longest = MAX_ENLARGING * max(subject.leaf_px or subject.source.leaf_px, self._side / 2)
+        spans = ((24, 50), (50, 130), (50, 130), (50, 130), (50, 130), (90, 220), (130, 520))
+        leaf_px = min(log_uniform(*one_of(spans, rng), rng), longest)
+        scene = self._compose(kind, subject, leaf_px, self._side * rng.uniform(0.25, 0.75, 2), rng)
+        for _ in range(2 * (rng.random() < OTHER_LESIONS and len(scene.leaves) > 1)):
+            self._mark(scene, one_of(scene.leaves, rng), True, rng)
+        return self._photographed(scene, rng)
+
+    def crop(self, context: float, rng: Generator) -> tuple[Scene, str | None]:
+        """A crop around a spot as the classifier meets it, and its label: None for damage that has no name."""
+        kind, subject = self._choose(rng)
+        low, high = (round(self._side * (1 + sign * CENTRE_SHARE) / 2) for sign in (-1, 1))
+        for attempt in range(TRIES):
+            leaf_px = self._side / context * log_uniform(0.65, 1.4, rng)
+            scene = self._compose(kind, subject, leaf_px, self._side * rng.uniform(0.42, 0.58, 2), rng)
+            shown = [
+                region for region, mask in scene.shown_regions() if region.is_exact or mask[low:high, low:high].any()
+            ]
+            if shown:
+                return self._photographed(scene, rng), shown[-1].label
+            if not kind.startswith(("sick", "boxed")) and scene.damage[low:high, low:high].max() < UNKNOWN:
+                break
+            if attempt % 2:
+                subject = self._subject_of(kind, rng)
+        else:  # the photos may be too few to give anything better
+            return self._photographed(scene, rng), subject.source.label
+        return self._photographed(scene, rng), subject.source.label or HEALTHY
+
+    def _choose(self, rng: Generator) -> tuple[str, Subject]:
+        kind = self._kinds[int(self._shares.searchsorted(rng.random() * self._shares[-1]))]
+        return kind, self._subject_of(kind, rng)
+
+    def _subject_of(self, kind: str, rng: Generator) -> Subject:
+        subjects, weights = self._subjects[kind]
+        return subjects[int(weights.searchsorted(rng.random() * weights[-1]))]
+
+    def _compose(self, kind: str, subject: Subject, leaf_px: float, focus: np.ndarray, rng: Generator) -> Scene:
+        chances, source = MIX[kind], subject.source
+        if subject.outline or kind.startswith("sick"):  # a spot is seldom in the middle of its leaf
+            focus = focus + min(leaf_px, self._side) * rng.uniform(-0.15, 0.15, 2)
+        warp = self._warp(subject, leaf_px, focus, rng)
+        if subject.outline and rng.random() < chances.pasted:
+            scene = self._ground(leaf_px, rng)
+            self._paste(scene, subject, warp, rng)
+        else:
+            scene = Scene.on(np.zeros((self._side, self._side, 3), np.uint8))
+            if kind == "not tea" and rng.random() < 0.25:
+                return Scene.on((clutter if rng.random() < 0.7 else plain_ground)(self._side, rng))
+            if not self._fills_the_view(warp):
+                scene = self._ground(leaf_px, rng, is_plain=kind == "not tea")
+            scene.lay(source, warp)
+            if source.label and not source.is_plucked and rng.random() < 0.25:
+                scene.pixels = retone(scene.pixels, None, rng)
         lot = rng.random()
-        hosts = self.canopies if lot < 0.22 else self.boxed if lot < 0.38 else self.others if lot < 0.48 else []
-        if not hosts:
-            return (clutter if lot > 0.93 else plain_ground)(self.side, rng), True
-        host = one_of(hosts, rng)
-        ground = self._warped(host.pixels(), _framing(log_uniform(1, 2.5, rng), None, rng))
-        may_be_damaged = host.label != HEALTHY and (hosts is self.boxed or _green(ground).mean() > 0.1)
-        if may_be_damaged or rng.random() < 0.35:  # out of focus, so that no damage shows
-            small = int(rng.integers(6, 20))
-            ground = cv2.resize(resize(ground, small, small), ground.shape[:2], interpolation=cv2.INTER_CUBIC)
-        return cv2.convertScaleAbs(ground, alpha=log_uniform(0.35, 1.2, rng)), False
+        if lot < chances.distractor:
+            scene.cover(*any_distractor(rng)(scene.pixels, focus, leaf_px, rng))
+        elif lot < chances.distractor + chances.lesion + chances.blemish and scene.leaves:
+            nearest = min(scene.leaves[::-1], key=lambda leaf: math.dist(leaf.edge.mean(0), focus))
+            self._mark(scene, nearest, lot < chances.distractor + chances.lesion, rng)
+        if not source.is_plucked and source.label != NOT_TEA and rng.random() < OTHER_DISTRACTOR:
+            scene.cover(*any_distractor(rng)(scene.pixels, self._side * rng.random(2), leaf_px, rng))
+        return scene
 
-    def _framed(self, photo: Photo, rng: Generator) -> Scene:
-        """As a tile would see the photo."""
-        pixels, boxes, outlines = _subject(photo, rng), photo.boxes, photo.outlines
-        if boxes and rng.random() < TRANSPLANTED:
-            host = one_of(self.boxed, rng)
-            boxes, outlines = host.boxes, []
-            pixels = transplant(pixels, photo.boxes, host.pixels(), boxes, rng)
-        mask = mask_of(boxes, outlines if not (boxes and is_damage(photo.label)) else [])
-        framing, label = self._frame(photo, pixels, mask, max(len(boxes), 1), rng)
-        view = self._warped(pixels, framing)
-        if not photo.is_plucked and rng.random() < (0.2 if is_damage(label) else 0.35):
-            view = retone(view, None, rng)
-        leaves = self._warped(mask, framing)
-        return Scene(view, label, leaves if mask.any() or not is_damage(label) else np.ones_like(leaves))
+    def _ground(self, leaf_px: float, rng: Generator, is_plain: bool = False) -> Scene:
+        scene = Scene.on((clutter if rng.random() < 0.15 else plain_ground)(self._side, rng))
+        if is_plain or not self._grounds or rng.random() < PLAIN_GROUND:
+            return scene
+        source = one_of(one_of((self._grounds, self._canopies), rng), rng)
+        filling_px = 1.5 * self._side * source.leaf_px / source.size.min()
+        scene.lay(source, self._warp(Subject(source), max(leaf_px, filling_px), np.full(2, self._side / 2), rng))
+        scene.damage[scene.damage >= FIRST_REGION] = UNKNOWN  # the subject alone gives the label
+        for _ in range(rng.integers(1, 4) if self._extras and rng.random() < LEAVES_BEHIND else 0):
+            extra = one_of(self._extras, rng)
+            self._paste(scene, extra, self._warp(extra, leaf_px, self._side * rng.random(2), rng), rng)
+        return scene
 
-    def _frame(
-        self, photo: Photo, pixels: np.ndarray, mask: np.ndarray, count: int, rng: Generator
-    ) -> tuple[np.ndarray, str]:
-        label, is_plucked = photo.label, photo.is_plucked
-        places = np.argwhere(mask)[:, ::-1] / MASK_PX
-        if is_plucked and is_damage(label) and min(pixels.shape[:2]) > 1.5 * self.side and rng.random() < CLOSE_UP:
-            _, green, red = cv2.split(resize(pixels, MASK_PX, MASK_PX))
-            dead = np.argwhere(cv2.erode(mask * (red > 1.15 * green), np.ones((9, 9))))[:, ::-1] / MASK_PX
-            if len(dead):
-                return _framing(log_uniform(2, 5, rng), dead[rng.integers(len(dead))], rng), label
-        for _ in range(FRAMING_TRIES):
-            least, most = ZOOMS[rng.choice(len(ZOOMS), p=ZOOM_CHANCES)]
-            zoom = log_uniform(least, most, rng)
-            zoom = max(zoom, LEAST_SICK_ZOOM) if is_damage(label) else zoom
-            target = places[rng.integers(len(places))] if len(places) and rng.random() < 0.7 else None
-            framing = _framing(zoom, target, rng)
-            if not (is_damage(label) or is_plucked) or (not len(places) and zoom < 1.3):
-                return framing, label
-            if not len(places):
-                continue
-            seen = float(self._warped(mask, framing, 28).mean())
-            shown = seen / zoom**2 / (len(places) / mask.size / count)
-            if shown >= SHOWN_PLUCKED if is_plucked else (shown >= SHOWN_GROWING or seen > 0.6):
-                return framing, label
-            if shown < HIDDEN and self.has_healthy and not is_plucked:
-                return framing, HEALTHY
-        return _framing(1, None, rng), label
+    def _warp(self, subject: Subject, leaf_px: float, focus: np.ndarray, rng: Generator) -> np.ndarray:
+        """From shares of the subject's picture to the scene."""
+        source, stretch = subject.source, log_uniform(0.88, 1.14, rng)
+        scale = leaf_px / (subject.leaf_px or source.leaf_px)
+        degrees = 90 * int(rng.integers(4)) + (rng.uniform(-45, 45) if rng.random() < 0.5 else 0)
+        turn = turn_of(degrees, scale, rng, (stretch, 1 / stretch)) * source.size
+        margin = np.minimum(0.6 * self._side / scale / source.size, 0.5)
+        place = rng.uniform(margin, 1 - margin) if subject.place is None else subject.place
+        return np.column_stack([turn, focus - turn @ place])
 
-    def _joined(self, scene: Scene, rng: Generator) -> Scene:
-        """With healthy canopy over one side, so that the leaf that decides is anywhere among others."""
-        hidden = np.zeros(scene.leaves.shape, bool)
-        np.rot90(hidden, int(rng.integers(4)))[: round(rng.uniform(0.15, 0.6) * self.side)] = True
-        other = one_of(self.canopies, rng).pixels()
-        canopy = self._warped(other, _framing(log_uniform(1, 2, rng), None, rng))
-        return _behind(scene, cv2.copyTo(canopy, hidden.view(np.uint8), scene.pixels.copy()), hidden)
+    def _fills_the_view(self, warp: np.ndarray) -> bool:
+        corners = self._side * np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) - warp[:, 2]
+        return bool((np.abs(corners @ np.linalg.inv(warp[:, :2]).T - 0.5) <= 0.5).all())
 
-    def _warped(self, pixels: np.ndarray, framing: np.ndarray, side: int | None = None) -> np.ndarray:
-        side = side or self.side
-        span = math.sqrt(abs(np.linalg.det(framing[:, :2])))
-        while pixels.ndim == 3 and span * min(pixels.shape[:2]) >= 2 * side:
-            pixels = resize(pixels, pixels.shape[1] // 2, pixels.shape[0] // 2)
-        warp = framing * np.array(pixels.shape[1::-1])[:, None] / (side, side, 1)
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(pixels, warp, (side, side), flags=flags, borderMode=cv2.BORDER_REFLECT)
+    def _paste(self, scene: Scene, subject: Subject, warp: np.ndarray, rng: Generator) -> None:
+        assert subject.outline
+        leaf, opacity = scene.paste(subject.source, subject.outline, warp, rng)
+        ground = with_shadow(scene.pixels, opacity, rng) if rng.random() < 0.6 else scene.pixels
+        scene.pixels = blend(ground, retone(leaf, (opacity > 0.5).view(np.uint8), rng), opacity)
+
+    def _mark(self, scene: Scene, leaf: Leaf, is_lesion: bool, rng: Generator) -> None:
+        """Draws only in a square around the leaf, which is most of the time saved on a scene of small leaves."""
+        if "lesions" not in self._augmentations or leaf.length_px < MIN_LEAF_PX:
+            return
+        x, y, width, height = cv2.boundingRect(leaf.edge)
+        side = min(max(width, height) + 2, self._side)
+        left, top = np.clip((x - 1, y - 1), 0, self._side - side).tolist()
+        window = np.s_[top : top + side, left : left + side]
+        mask = cv2.fillPoly(np.zeros((side, side), np.uint8), [leaf.edge - (left, top)], (1,))
+        is_own = (scene.damage[window] < UNKNOWN) & (scene.leaf_px[window] == np.float32(leaf.length_px))
+        where = cv2.blur((mask * is_own).astype(np.float32), (3, 3))
+        if not is_lesion:
+            scene.pixels[window] = draw_blemishes(scene.pixels[window], where, rng)
+        elif drawn := draw_lesions(scene.pixels[window], where, self._pool.lesions, rng):
+            scene.pixels[window] = drawn[0]
+            scene.add_lesion(window, drawn[1])
+
+    def _photographed(self, scene: Scene, rng: Generator) -> Scene:
+        chosen = set(self._augmentations)
+        if "colour" in chosen and rng.random() < RECAST:
+            scene.pixels = recast(scene.pixels, (scene.tea >= TEA) & (scene.damage == SOUND), rng)
+        # Faint damage has to be seen clearly now and then.
+        scene.pixels = photograph(scene.pixels, chosen & {"light"} if rng.random() < CLEAR else chosen, rng)
+        return scene
 
 
-def _behind(scene: Scene, covered: np.ndarray, hidden: np.ndarray) -> Scene:
-    """The covered picture, unless it hides the damage."""
-    leaves = scene.leaves * ~hidden
-    is_shown = scene.label == HEALTHY or leaves.sum() >= SHOWN_PLUCKED * scene.leaves.sum()
-    return Scene(covered, scene.label, leaves) if is_shown else scene
+def _subjects_in(source: Source) -> list[tuple[str, Subject]]:
+    label, boxes = source.label, source.annotation.boxes
+    leaves = [Subject(source, o.edge.mean(0), o, o.length_in(source.size)) for o in source.outlines]
+    if label is None:
+        damage = [Subject(source, np.array(box.box[:2])) for box in boxes if box.is_damage]
+        whole = [leaf for leaf in leaves if (leaf.leaf_px or 0) > 0.6 * source.leaf_px]
+        return [
+            ("canopy", Subject(source)),
+            *(("boxed damage", s) for s in damage),
+            *(("canopy leaf", s) for s in whole),
+        ]
+    if label == NOT_TEA:
+        return [("not tea", Subject(source))]
+    if len(leaves) < len(boxes):
+        leaves += [Subject(source, np.array(box[:2]), None, max(source.size * box[2:])) for box, _ in boxes]
+    state = "healthy" if label == HEALTHY else "sick"
+    kind = "twin" if source.twin else f"{state} {'plucked' if source.is_plucked else 'growing'}"
+    anywhere = [Subject(source)] if label == HEALTHY and not source.is_plucked else []
+    return [(kind, subject) for subject in [*leaves, *anywhere] or [Subject(source, np.full(2, 0.5))]]
 
 
-def _subject(photo: Photo, rng: Generator) -> np.ndarray:
-    is_faded = photo.cure and not photo.is_twin and rng.random() < FADED
-    return faded(photo.pixels(), photo.cured(), rng) if is_faded else photo.pixels()
-
-
-def _framing(zoom: float, target: np.ndarray | None, rng: Generator) -> np.ndarray:
-    """From a view to its photo, both as unit squares. It holds `target`, and stays inside the photo if it can."""
-    degrees = 90 * int(rng.integers(4)) + (rng.uniform(-45, 45) if rng.random() < 0.4 else 0)
-    stretch = log_uniform(0.87, 1.15, rng)
-    turn = turn_of(degrees, 1 / zoom, rng, (stretch, 1 / stretch))
-    spare = abs(1 - 1 / zoom) / 2
-    centre = rng.uniform(-spare, spare, 2) if target is None else target - 0.5 + rng.uniform(-0.35, 0.35, 2) / zoom
-    return np.column_stack([turn, 0.5 + np.clip(centre, -spare, spare) - turn @ (0.5, 0.5)])
-
-
-def _green(view: np.ndarray) -> np.ndarray:
-    blue, green, red = cv2.split(cv2.blur(view, (5, 5)).astype(np.float32))
-    return cv2.blur(((green > np.maximum(1.06 * blue, 0.97 * red)) & (green > 22)).astype(np.float32), (3, 3))
+def _cumulative_weights(subjects: Sequence[Subject]) -> np.ndarray:
+    """A large class, or shoot of one, counts for less than its size."""
+    keys = [(subject.source.annotation.label, subject.source.annotation.group) for subject in subjects]
+    shoots, sizes = Counter(keys), Counter(label for label, _ in keys)
+    weights = np.array([shoots[key] ** -0.5 if key[0] and key[1] else 1.0 for key in keys])
+    totals: Counter[str | None] = Counter()
+    for (label, _), weight in zip(keys, weights, strict=True):
+        totals[label] += weight
+    return np.cumsum(weights * [sizes[label] ** 0.7 / totals[label] for label, _ in keys])

@@ -22,14 +22,14 @@ DEAD_SHARES = (0.012, 0.7)  # of a donor
 ENLARGING = (0.7, 2.6)  # of a donor, against the leaf that takes its lesions
 
 
-class Graft(NamedTuple):
+class Lesion(NamedTuple):
     pixels: np.ndarray  # BGR, and the lesions' opacity
     middles: np.ndarray  # points inside the lesions, as x and y
     leaf_px: float  # the root of its leaf's area
     grey: float  # of its leaf's living part
 
 
-def graft_of(photo: np.ndarray, outline: Outline) -> Graft | None:
+def lesion_of(photo: np.ndarray, outline: Outline) -> Lesion | None:
     """None unless the leaf is green in part, and redder than grey in part, which a reflection is not."""
     edge = (outline.edge * photo.shape[1::-1]).astype(np.int32)
     left, top, width, height = cv2.boundingRect(edge)
@@ -51,16 +51,16 @@ def graft_of(photo: np.ndarray, outline: Outline) -> Graft | None:
     opacity = cv2.GaussianBlur(255 * cv2.dilate(dead, np.ones((3, 3))) * leaf, (0, 0), 1)
     grey = cv2.cvtColor(view, cv2.COLOR_BGR2GRAY)[(leaf > 0) & (redness <= usual)].mean()
     middles = np.argwhere(dead)[:: dead.sum() // 32 + 1, ::-1].copy()
-    return Graft(np.dstack([view, opacity]), middles, math.sqrt(leaf.sum()), float(grey) + 8)
+    return Lesion(np.dstack([view, opacity]), middles, math.sqrt(leaf.sum()), float(grey) + 8)
 
 
 def laid_on(
-    graft: Graft, light: np.ndarray, grey: float, place: np.ndarray, leaf_px: float, rng: Generator
+    donor: Lesion, light: np.ndarray, grey: float, place: np.ndarray, leaf_px: float, rng: Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Its tissue and opacity in a view, with a lesion at `place`. `grey` and `light` are those of the leaf there."""
-    middle = graft.middles[rng.integers(len(graft.middles))]
-    scale = min(max(log_uniform(*ENLARGING, rng) * leaf_px / graft.leaf_px, 0.5), 3.5)
+    middle = donor.middles[rng.integers(len(donor.middles))]
+    scale = min(max(log_uniform(*ENLARGING, rng) * leaf_px / donor.leaf_px, 0.5), 3.5)
     turn = turn_of(rng.uniform(0, 360), scale, rng)
-    laid = cv2.warpAffine(graft.pixels, np.column_stack([turn, place - turn @ middle]), light.shape[::-1])
-    gain = light * np.float32((grey / graft.grey) ** rng.uniform(0.3, 0.9) * log_uniform(0.8, 1.3, rng))
+    laid = cv2.warpAffine(donor.pixels, np.column_stack([turn, place - turn @ middle]), light.shape[::-1])
+    gain = light * np.float32((grey / donor.grey) ** rng.uniform(0.3, 0.9) * log_uniform(0.8, 1.3, rng))
     return cv2.convertScaleAbs(laid[..., :3] * gain[..., None]), laid[..., 3] / np.float32(255)

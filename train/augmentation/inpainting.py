@@ -6,21 +6,19 @@ the age. The same leaves with and without their spots leave it nothing to learn 
 
 import cv2
 import numpy as np
-from numpy.random import Generator
 
 from engine.images.resize import resize
-from train.augmentation.textures import blend, clouds
+from train.augmentation.textures import blend
 
 WORK_PX = 448
 LEAF_PX, SPECK_PX = 41, 7  # windows: wider than a cluster of spots, and narrower than a highlight
 MIN_REDDENING, MIN_SPECK = 0.06, 0.09  # as logs of ratios
 SPOT_SHARES = (0.004, 0.25)  # of a leaf. With less the damage is of another kind, and with more no leaf is left
-MAX_DEAD_SHARE = 0.004  # of a healed leaf
-MIN_LEFT = 0.6  # of the damage, after fading
+MAX_DEAD_SHARE = 0.004  # of an inpainted leaf
 MIN_CONTRAST = 0.47  # of the plainest spots. Fainter damage, as from mites, has no edge and cannot be painted over
 
 
-def healed(pixels: np.ndarray, leaves: np.ndarray) -> np.ndarray | None:
+def inpainted(pixels: np.ndarray, leaves: np.ndarray) -> np.ndarray | None:
     """With whatever is redder than the leaf around it painted over. None if `leaves` would still look sick.
 
     Nothing is changed away from those leaves, or twigs would become a sign of disease.
@@ -52,13 +50,6 @@ def _specks(levels: np.ndarray) -> np.ndarray:
     flat = np.ones((1, SPECK_PX), np.uint8)
     lines = flat, flat.T, np.eye(SPECK_PX, dtype=np.uint8), np.eye(SPECK_PX, dtype=np.uint8)[::-1]
     return np.min([cv2.morphologyEx(levels, cv2.MORPH_TOPHAT, line) for line in lines], 0) > MIN_SPECK
-
-
-def faded(sick: np.ndarray, cured: np.ndarray, rng: Generator) -> np.ndarray:
-    """The disease at an earlier stage, with fainter spots and fewer of them."""
-    patches = np.clip(1.2 + clouds(max(sick.shape), 14, rng), 0, 1)[: sick.shape[0], : sick.shape[1]]
-    early = blend(cured, sick, patches * np.float32(rng.uniform(0.75, 1)))
-    return early if cv2.norm(early, cured) >= MIN_LEFT * cv2.norm(sick, cured) else sick
 
 
 def tints(view: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

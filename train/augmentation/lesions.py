@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from train.augmentation.copy_paste import Graft, laid_on
+from train.augmentation.copy_paste import Lesion, laid_on
 from train.augmentation.textures import blend, clouds, colour, log_uniform, one_of, rough, shaded
 
 # The ranges of hue, saturation and value.
@@ -20,16 +20,16 @@ PURPLE = ((-35, 12), (0.15, 0.6), (0.2, 0.6))
 PINK = ((-60, 25), (0.03, 0.2), (0.65, 0.95))
 YELLOW = ((45, 65), (0.5, 0.9), (0.55, 0.9))
 DEAD_TISSUE = (BROWN, BROWN, BLACK, TAN, TAN, RUST, RUST, CREAM, PURPLE)
-MIN_LEAF_SHARE = 0.035  # of the view. On a smaller leaf a lesion looks like any twig or gap
-VISIBLE_CHANGE, MIN_VISIBLE_PX = 14, 70  # how many grey levels, in how many pixels
-GRAFTED = 0.35
+MIN_LEAF_PX = 300  # in area. On a smaller leaf a lesion looks like any twig or gap
+VISIBLE_CHANGE, MIN_VISIBLE_PX = 16, 60  # how many grey levels, in how many pixels
+COPIED = 0.3
 # Of a leaf. Healthy leaves on the bush have a nick or two, and the gap between these leaves no doubt which is which.
 BLEMISH_SHARES, MIN_SPOTTED_SHARE = (0.0006, 0.004), 0.016
 USUAL_LEAF_GREY = 110
 
 
 def draw_lesions(
-    view: np.ndarray, leaf: np.ndarray, grafts: Sequence[Graft], rng: Generator
+    view: np.ndarray, leaf: np.ndarray, donors: Sequence[Lesion], rng: Generator
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The view with damage where `leaf` is 1, and where that is. None if it would be too slight to see."""
     if (places := _places(leaf)) is None:
@@ -37,23 +37,25 @@ def draw_lesions(
     leaf_px, (light, grey) = math.sqrt(len(places)), _light(view, places, rng)
     drawn, damaged = view, np.zeros(leaf.shape, bool)
     for _ in range(1 + (rng.random() < 0.25)):
-        if grafts and rng.random() < GRAFTED:
-            graft, place = one_of(grafts, rng), places[rng.integers(len(places))]
-            tissue, opacity = laid_on(graft, np.sqrt(light), grey, place, leaf_px, rng)
+        if donors and rng.random() < COPIED:
+            donor, place = one_of(donors, rng), places[rng.integers(len(places))]
+            tissue, opacity = laid_on(donor, np.sqrt(light), grey, place, leaf_px, rng)
             drawn, where = blend(drawn, tissue, opacity * leaf), opacity * leaf > 0.5
-        elif (lot := rng.random()) < 0.08:
+        elif (lot := rng.random()) < 0.05:
             drawn, where = _flush(drawn, leaf, light, leaf_px, rng)
-        elif lot < 0.24:
+        elif lot < 0.15:
             drawn, where = _specks(drawn, leaf, light, places, rng)
-        elif lot < 0.42:
+        elif lot < 0.3:
+            drawn, where = _lace(drawn, leaf, light, _blotches(len(view), places, leaf_px, rng), leaf_px, rng)
+        elif lot < 0.45:
             drawn, where = _mould(drawn, leaf, light, places, rng)
         else:
-            depth = (_spots if lot < 0.68 else _blotches)(len(view), places, leaf_px, rng)
+            depth = (_spots if lot < 0.66 else _blotches)(len(view), places, leaf_px, rng)
             drawn, where = _dead_tissue(drawn, leaf, light, depth, rng)
         damaged |= where
     visible = np.count_nonzero(damaged & (np.maximum.reduce(cv2.split(cv2.absdiff(drawn, view))) > VISIBLE_CHANGE))
     is_plain = visible >= max(MIN_VISIBLE_PX, 3 * BLEMISH_SHARES[1] * len(places))
-    return (drawn, damaged.astype(np.float32)) if is_plain else None
+    return (drawn, damaged) if is_plain else None
 
 
 def draw_blemishes(view: np.ndarray, leaf: np.ndarray, rng: Generator) -> np.ndarray:
@@ -68,7 +70,7 @@ def draw_blemishes(view: np.ndarray, leaf: np.ndarray, rng: Generator) -> np.nda
 def _places(leaf: np.ndarray) -> np.ndarray | None:
     """Its pixels as x and y, if they are enough to draw on."""
     places = np.argwhere(leaf > 0.9)[:, ::-1]
-    return places if len(places) >= MIN_LEAF_SHARE * leaf.size else None
+    return places if len(places) >= MIN_LEAF_PX else None
 
 
 def _light(view: np.ndarray, places: np.ndarray, rng: Generator) -> tuple[np.ndarray, float]:
@@ -98,8 +100,8 @@ def _dots(side: int, centres: np.ndarray, radius: float, rng: Generator) -> np.n
 
 
 def _blotches(side: int, places: np.ndarray, leaf_px: float, rng: Generator) -> np.ndarray:
-    most = 0.9 if leaf_px > 0.55 * side else 0.45  # a small leaf that is dead all over is litter
-    steps, radius = np.arange(side, dtype=np.float32), leaf_px * log_uniform(0.08, most, rng)
+    most = 0.9 if leaf_px > 70 else 0.55  # a small leaf that is dead all over is litter
+    steps, radius = np.arange(side, dtype=np.float32), leaf_px * log_uniform(0.12, most, rng)
     depth = np.full((side, side), -2, np.float32)
     for _ in range(rng.integers(1, 2 if radius > 0.25 * leaf_px else 5)):
         some = places[rng.integers(len(places), size=rng.choice((1, 12)))]
@@ -131,6 +133,20 @@ def _dead_tissue(
     return blend(view, tissue, opacity * rng.uniform(0.65, 1)), opacity > 0.5
 
 
+def _lace(
+    view: np.ndarray, leaf: np.ndarray, light: np.ndarray, depth: np.ndarray, leaf_px: float, rng: Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Tissue that is eaten away between the veins: holes or pale windows, in a net of dead rims."""
+    side = len(view)
+    eaten = np.minimum(
+        rough(side, math.ceil(side / leaf_px * rng.uniform(7, 20)), rng) + rng.uniform(0, 0.7), 5 * depth
+    )
+    rims = _ramp(eaten, -rng.uniform(0.3, 0.8), -0.1) * leaf
+    view = blend(view, shaded(_tint((TAN, CREAM, PINK, BROWN), rng), np.sqrt(light)), rims * rng.uniform(0.7, 1))
+    holes = _ramp(eaten, start := rng.uniform(0.1, 0.9), start + 0.3) * leaf
+    return blend(view, shaded(_tint((BLACK,), rng), light), holes * rng.uniform(0.6, 1)), rims > 0.5
+
+
 def _flush(
     view: np.ndarray, leaf: np.ndarray, light: np.ndarray, leaf_px: float, rng: Generator
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -160,7 +176,7 @@ def _specks(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pale points a pixel or two across, as many diseases begin."""
     dots = np.zeros(leaf.shape, np.uint8)
-    near = np.argsort(np.linalg.norm(places - places[rng.integers(len(places))], axis=1))[: int(0.15 * leaf.size)]
+    near = np.argsort(np.linalg.norm(places - places[rng.integers(len(places))], axis=1))[: len(places) // 2]
     for x, y in places[rng.choice(near, round(log_uniform(30, 130, rng)))].tolist():
         cv2.circle(dots, (16 * x, 16 * y), round(log_uniform(6, 20, rng)), (rng.uniform(190, 255),), -1, cv2.LINE_AA, 4)
     opacity = cv2.GaussianBlur(dots.astype(np.float32) / 255, (3, 3), 0.4) * leaf

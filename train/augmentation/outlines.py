@@ -1,4 +1,4 @@
-"""Finding a photo's leaves: inside its boxes, or lying on a plain ground."""
+"""Finding a photo's leaves: inside its boxes, lying on a plain ground, or in canopy."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,25 +6,49 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from engine.datasets import LeafBox, Sample
+from engine.datasets import LeafBox
 from engine.images.resize import resize
 
 PLAIN_PX, BOX_PX, MASK_PX = 192, 72, 112
 MAX_PLAIN_ROUGHNESS = 2.0  # the median change between a border pixel and its neighbours, in grey levels
 LEAF_SHARES = (0.015, 0.7)  # of a photo with a plain ground
 MIN_FILL, MIN_SOLIDITY = 0.3, 0.85  # a boxed leaf's share of its box, and of its own convex hull
+CANOPY_PX, CALM_SHARE, SHADED_SHARE = 640, 0.6, 0.3  # the shares are of a picture of canopy
+MIN_CANOPY_LEAF_PX, MIN_CANOPY_SOLIDITY = 350, 0.72
 
 
 class Outline(NamedTuple):
     edge: np.ndarray  # points as x and y, in shares of the photo
     is_plucked: bool
 
+    def length_in(self, size: np.ndarray) -> float:
+        """In the pixels of a photo of this width and height."""
+        return 2 * cv2.minEnclosingCircle((self.edge * size).astype(np.float32))[1]
 
-def outlines_of(sample: Sample) -> list[Outline]:
+
+def leaf_outlines(pixels: np.ndarray, boxes: Sequence[LeafBox]) -> list[Outline]:
     """None where a leaf cannot be told from what is behind it."""
-    pixels = sample.pixels(PLAIN_PX)
-    found = [_boxed(pixels, box) for box in sample.leaves] if sample.leaves else [_plucked(pixels)]
+    found = [_boxed(pixels, box) for box in boxes] if boxes else [_plucked(pixels)]
     return [outline for outline in found if outline]
+
+
+def canopy_outlines(pixels: np.ndarray) -> list[Outline]:
+    """Patches that are smooth, compact and lit. Colour is no guide, since a camera may show canopy as purple."""
+    size = np.ceil(np.array(pixels.shape[1::-1]) * CANOPY_PX / np.sqrt(pixels.size / 3)).astype(int)
+    view = resize(pixels, *size.tolist())
+    logs = np.log(cv2.GaussianBlur(cv2.medianBlur(view, 5), (0, 0), 0.8) + np.float32(20))
+    edges = sum(np.square(cv2.Sobel(logs, -1, *orders)).sum(2) for orders in ((1, 0), (0, 1)))
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
+    calm = cv2.morphologyEx(np.array(edges < np.quantile(edges, CALM_SHARE), np.uint8), cv2.MORPH_OPEN, disc)
+    grey, outlines = cv2.cvtColor(view, cv2.COLOR_BGR2GRAY), []
+    shade = np.quantile(grey, SHADED_SHARE)
+    for edge in cv2.findContours(calm, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        area = cv2.contourArea(edge)
+        if area >= max(MIN_CANOPY_LEAF_PX, MIN_CANOPY_SOLIDITY * cv2.contourArea(cv2.convexHull(edge))):
+            mask = cv2.fillPoly(np.zeros_like(calm), [edge], (1,))
+            if cv2.mean(grey, mask)[0] > shade and (grown := _largest_edge(cv2.dilate(mask, disc))) is not None:
+                outlines.append(Outline(((grown[::3, 0] + 0.5) / size).astype(np.float32), False))
+    return outlines
 
 
 def mask_of(boxes: Sequence[LeafBox], outlines: Sequence[Outline]) -> np.ndarray:

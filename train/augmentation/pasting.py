@@ -1,4 +1,4 @@
-"""Laying a leaf that was cut out of its photo on another ground."""
+"""Drawn grounds, and what makes a pasted leaf look at home on one."""
 
 import math
 
@@ -7,9 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from engine.images.changes import LUMA
-from engine.images.resize import resize
-from train.augmentation.outlines import Outline
-from train.augmentation.textures import blend, clouds, colour, log_uniform, one_of, rough, shaded, turn_of
+from train.augmentation.textures import blend, clouds, colour, log_uniform, one_of, rough, shaded
 
 # The ranges of saturation and value.
 WHITE, PASTEL, COLOURED, DARK = (
@@ -19,7 +17,6 @@ WHITE, PASTEL, COLOURED, DARK = (
     ((0, 0.4), (0.02, 0.2)),
 )
 GROUNDS = (WHITE, WHITE, PASTEL, PASTEL, PASTEL, COLOURED, DARK)
-MAX_ENLARGING = 3.5
 LEAF_GREYS = (36, 160)
 
 
@@ -51,35 +48,6 @@ def clutter(side: int, rng: Generator) -> np.ndarray:
     return cv2.GaussianBlur(picture, (0, 0), log_uniform(0.4, 2, rng))
 
 
-def paste_leaf(
-    ground: np.ndarray,
-    photo: np.ndarray,
-    outline: Outline,
-    lengths: tuple[float, float],
-    rng: Generator,
-    anywhere: bool = False,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The picture, and how much of each pixel is leaf. The leaf's length is within `lengths`, as shares of a side."""
-    side = len(ground)
-    edge = outline.edge * photo.shape[1::-1]
-    (x, y), radius = cv2.minEnclosingCircle(edge.astype(np.float32))
-    scale = min(log_uniform(*lengths, rng) * side / (2 * radius), MAX_ENLARGING)
-    if (shrink := 2 ** max(math.floor(-math.log2(scale)), 0)) > 1:  # a warp that shrinks by more than 2 skips pixels
-        photo = resize(photo, *(length // shrink for length in photo.shape[1::-1]))
-        edge, x, y, radius, scale = edge / shrink, x / shrink, y / shrink, radius / shrink, scale * shrink
-    turn = turn_of(rng.uniform(0, 360), scale, rng, (1, log_uniform(0.75, 1.1, rng)))
-    spare = side / 2 if anywhere else max(side / 2 - 0.8 * radius * scale, 0.08 * side)
-    warp = np.column_stack([turn, side / 2 + rng.uniform(-spare, spare, 2) - turn @ (x, y)])
-    points = np.round(16 * ((edge - 0.5) @ turn.T + warp[:, 2])).astype(np.int32)
-    mask = cv2.fillPoly(np.zeros((side, side), np.uint8), [points], (255,), cv2.LINE_AA, 4)
-    mask = cv2.erode(mask, np.ones((3, 3)), iterations=max(round(0.8 * scale), 1))  # leave the old ground behind
-    opacity = cv2.GaussianBlur(mask, (0, 0), rng.uniform(0.4, 1)).astype(np.float32) / 255
-    leaf = cv2.warpAffine(photo, warp, (side, side), borderMode=cv2.BORDER_REPLICATE)
-    if rng.random() < 0.6:
-        ground = _with_shadow(ground, opacity, rng)
-    return blend(ground, retone(leaf, mask, rng), opacity), opacity
-
-
 def retone(pixels: np.ndarray, mask: np.ndarray | None, rng: Generator) -> np.ndarray:
     """Leaves run from a young yellow-green to an old, dark grey-green, whether they are sick or not."""
     grey = float(np.dot(cv2.mean(pixels, mask)[:3], LUMA)) + 1
@@ -91,7 +59,7 @@ def retone(pixels: np.ndarray, mask: np.ndarray | None, rng: Generator) -> np.nd
     return cv2.transform(pixels, np.column_stack([matrix, sheen]))
 
 
-def _with_shadow(ground: np.ndarray, opacity: np.ndarray, rng: Generator) -> np.ndarray:
+def with_shadow(ground: np.ndarray, opacity: np.ndarray, rng: Generator) -> np.ndarray:
     shift = np.column_stack([np.eye(2), rng.uniform(-0.04, 0.04, 2) * len(ground)])
     shadow = cv2.blur(cv2.warpAffine(opacity, shift, opacity.shape), (int(rng.integers(5, 25)),) * 2)
     return blend(ground, np.zeros_like(ground), shadow * rng.uniform(0.1, 0.6))

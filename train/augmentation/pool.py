@@ -1,102 +1,104 @@
-"""The photos that scenes are made of, and what is worked out once from each."""
+"""The source pool: the pictures that scenes are made of, and what is worked out once from each."""
 
-from collections import Counter
+import io
+import math
+import os
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
-import simplejpeg
 
-from engine.datasets import LeafBox, Sample
-from engine.results import HEALTHY, NOT_TEA, is_damage
+from engine.datasets.annotations import Annotation
+from engine.images.pictures import decode_picture, read_picture
+from engine.images.resize import resize
+from engine.preprocessing.pyramid import DECODED_SIDE, SEARCHED_PIXELS
+from engine.results import HEALTHY, NOT_TEA
 from engine.runtime.cores import usable_cores
 from engine.runtime.progress import track
-from train.augmentation.copy_paste import Graft, graft_of
-from train.augmentation.inpainting import healed
-from train.augmentation.outlines import Outline, mask_of, outlines_of
+from train.augmentation.copy_paste import Lesion, lesion_of
+from train.augmentation.inpainting import inpainted
+from train.augmentation.outlines import Outline, canopy_outlines, leaf_outlines, mask_of
 from train.fitting.reduced import fine_jpeg
 
-# Of the scenes; the diseases share the rest.
-DRAWN_SHARES, HEALED_SHARE = {HEALTHY: 0.37, NOT_TEA: 0.06}, 0.16
-MAX_SOURCES = 2000  # of twins and grafts, which each loader holds in memory: about 35 kB for each sick photo
+MOST_PIXELS = 4 * SEARCHED_PIXELS  # no crop is taken from a finer picture than this
+MAX_DONORS = 2000  # of twins and lesions, which each loader holds in memory
+USUAL_LEAF_SHARE = 0.5  # of a photo in which no leaf is found
+# Decoding would otherwise take longer than composing. Each loader may keep this much.
+KEPT_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // (3 * usable_cores())
+
+_kept: dict[tuple["Source", int], np.ndarray] = {}
+_kept_bytes = 0
 
 
-@dataclass(frozen=True)
-class Photo:
-    sample: Sample
-    min_side: int
+@dataclass(frozen=True, eq=False)
+class Source:
+    annotation: Annotation
+    size: np.ndarray  # width and height
+    leaf_px: float  # the usual length of its leaves
     outlines: Sequence[Outline]
-    cure: bytes | None = None  # a JPEG of it without its spots
-    is_twin: bool = False  # and then the cure is what it shows
+    twin: bytes | None = field(default=None, repr=False)  # a JPEG of the picture with its damage painted over
 
     @property
-    def label(self) -> str:
-        return HEALTHY if self.is_twin else self.sample.label
-
-    @property
-    def boxes(self) -> Sequence[LeafBox]:
-        return self.sample.leaves
+    def label(self) -> str | None:
+        return HEALTHY if self.twin else self.annotation.label
 
     @property
     def is_plucked(self) -> bool:
         return any(outline.is_plucked for outline in self.outlines)
 
-    def pixels(self) -> np.ndarray:
-        return self.cured() if self.is_twin else self.sample.pixels(self.min_side)
-
-    def cured(self) -> np.ndarray:
-        return simplejpeg.decode_jpeg(self.cure, "BGR")
+    def pixels(self, scale: float = 1) -> np.ndarray:
+        """Halved as often as leaves it at least `scale` times its size, since a warp that shrinks more skips pixels."""
+        global _kept_bytes
+        halvings = min(max(math.floor(-math.log2(scale) + 0.2), 0), int(math.log2(self.size.min())))
+        if (pixels := _kept.get((self, halvings))) is None:
+            size = (self.size >> halvings).tolist()
+            file = io.BytesIO(self.twin or self.annotation.path.read_bytes())
+            pixels = resize(decode_picture(file, str(self.annotation.path), min(size)).pixels, *size)
+            if _kept_bytes + pixels.nbytes < KEPT_BYTES:
+                _kept[self, halvings], _kept_bytes = pixels, _kept_bytes + pixels.nbytes
+        return pixels
 
 
 @dataclass(frozen=True)
-class Cast:
-    photos: Sequence[Photo]  # one for each sample, and then the healthy twins
-    grafts: Sequence[Graft]
-
-    def weights(self) -> np.ndarray:
-        """How often to draw each photo. A large disease, or shoot of one, counts for less than its size."""
-        samples = [photo.sample for photo in self.photos if not photo.is_twin]
-        healed_of = [photo.sample.label for photo in self.photos if photo.is_twin]
-        labels = np.array([sample.label for sample in samples])
-        shoots = Counter((sample.label, sample.group) for sample in samples)
-        weights = np.array(
-            [shoots[s.label, s.group] ** -0.5 if s.group and s.label != HEALTHY else 1.0 for s in samples]
-        )
-        sizes = Counter(labels.tolist())
-        diseases = {label: size**0.75 for label, size in sizes.items() if is_damage(label)}
-        rest = (1 - sum(DRAWN_SHARES.values()) - HEALED_SHARE) / (sum(diseases.values()) or 1)
-        for label in sizes:
-            share = DRAWN_SHARES.get(label) or rest * diseases[label]
-            weights[labels == label] *= share / weights[labels == label].sum()
-        if not healed_of:
-            weights[labels == HEALTHY] *= 1 + HEALED_SHARE / DRAWN_SHARES[HEALTHY]
-            return weights
-        cured = Counter(healed_of)
-        twins = np.array([cured[disease] ** -0.6 for disease in healed_of])
-        return np.concatenate([weights, HEALED_SHARE * twins / twins.sum()])
+class Pool:
+    sources: Sequence[Source]  # one for each annotation, and then the healthy twins
+    lesions: Sequence[Lesion]
 
 
-@lru_cache(maxsize=1)  # it takes a minute, and pruning asks for the same photos several times
-def cast_of(samples: tuple[Sample, ...], min_side: int, augmentations: Collection[str]) -> Cast:
-    """With `healing`, sick photos whose spots can be painted over get a twin. With `lesions`, they give grafts."""
-    has_healthy = any(sample.label == HEALTHY for sample in samples)
-    sick = [sample for sample in samples if is_damage(sample.label)] if has_healthy else []
-    sources = set(sick[:: len(sick) // MAX_SOURCES + 1])
+@lru_cache(maxsize=2)  # it takes a minute, and each stage of a run asks for the same train and val pictures
+def pool_of(annotations: tuple[Annotation, ...], augmentations: Collection[str]) -> Pool:
+    """With `healing`, sick photos whose spots can be painted over get a twin. With `lesions`, they give lesions."""
+    has_sound = any(annotation.label in (HEALTHY, None) for annotation in annotations)
+    sick = [annotation for annotation in annotations if annotation.is_sick and has_sound]
+    donors = set(sick[:: len(sick) // MAX_DONORS + 1])
 
-    def study(sample: Sample) -> tuple[Photo, Graft | None]:
-        photo = Photo(sample, min_side, outlines := outlines_of(sample))
-        is_curable, is_donor = "healing" in augmentations and photo.boxes, "lesions" in augmentations and outlines
-        if sample not in sources or not (is_curable or is_donor):
-            return photo, None
-        pixels, boxes = photo.pixels(), photo.boxes
-        if is_curable:
-            cured = healed(pixels, mask_of(boxes, outlines if len(outlines) == len(boxes) else []))
-            photo = photo if cured is None else replace(photo, cure=fine_jpeg(cured))
-        return photo, graft_of(pixels, outlines[0]) if is_donor else None
+    def study(annotation: Annotation) -> tuple[Source, Source | None, Lesion | None]:
+        source, pixels = _source_of(annotation)
+        if annotation not in donors:
+            return source, None, None
+        boxes, outlines = [box for box, _ in annotation.boxes], source.outlines
+        leaves = mask_of(boxes, outlines if len(outlines) == len(boxes) else [])
+        sound = inpainted(pixels, leaves) if "healing" in augmentations and boxes else None
+        lesion = lesion_of(pixels, outlines[0]) if "lesions" in augmentations and outlines else None
+        return source, None if sound is None else replace(source, twin=fine_jpeg(sound)), lesion
 
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        photos, grafts = zip(*track(pool.map(study, samples), "outlining leaves", len(samples)), strict=True)
-    twins = (replace(photo, is_twin=True) for photo in photos if photo.cure)
-    return Cast((*photos, *twins), tuple(filter(None, grafts)))
+    with ThreadPoolExecutor(usable_cores()) as workers:
+        studied = track(workers.map(study, annotations), "outlining leaves", len(annotations))
+        sources, twins, lesions = zip(*studied, strict=True)
+    return Pool((*sources, *filter(None, twins)), tuple(filter(None, lesions)))
+
+
+def _source_of(annotation: Annotation) -> tuple[Source, np.ndarray]:
+    pixels = read_picture(annotation.path, DECODED_SIDE).pixels
+    size = np.array(pixels.shape[1::-1])
+    size = np.ceil(size * min(math.sqrt(MOST_PIXELS / size.prod()), 1)).astype(int)
+    pixels, boxes = resize(pixels, *size.tolist()), [box for box, _ in annotation.boxes]
+    outlines = leaf_outlines(pixels, boxes) if annotation.label not in (None, NOT_TEA) else []
+    if annotation.label is None or (annotation.label == HEALTHY and not boxes and not outlines):
+        outlines = canopy_outlines(pixels)
+    lengths = [max(size * box[2:]) for box in boxes] if annotation.label else []
+    lengths = lengths or [outline.length_in(size) for outline in outlines] or [USUAL_LEAF_SHARE * size.max()]
+    # Most leaves are partly hidden, so the longer ones show their true length.
+    return Source(annotation, size, float(np.quantile(lengths, 0.75)), outlines), pixels

@@ -20,8 +20,9 @@ SAVE_EVERY_S = 60
 class Checkpoint:
     """A file beside the bundle to be, with the state of each stage of the run under the stage's name."""
 
-    def __init__(self, bundle: Path, dataset: Dataset, *settings: object) -> None:
-        self.path = bundle.with_name(f"{bundle.name}.checkpoint")
+    def __init__(self, bundle: Path, dataset: Dataset, *settings: object, role: str = "") -> None:
+        """The classifier's has no `role` in its name."""
+        self.path = bundle.with_name(".".join(filter(None, (bundle.name, role, "checkpoint"))))
         photos = [[(s.label, s.digest, s.leaves, s.crop) for s in part] for part in (dataset.train, dataset.val)]
         # So that one run never continues another.
         self._run = hashlib.sha256(ascii([photos, settings]).encode()).hexdigest()

@@ -1,5 +1,7 @@
 """Making the most of the machine that trains."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,10 +18,10 @@ class Hardware:
 
     @classmethod
     def best(cls) -> "Hardware":
-        """CUDA if there is any, and bfloat16 only where it is native: emulated, it is slower than float32."""
+        """CUDA if there is any, and bfloat16 only on matrix units: elsewhere it is slower than float32."""
         if torch.cuda.is_available():
             return cls(torch.device("cuda"), torch.cuda.is_bf16_supported(including_emulation=False))
-        return cls(torch.device("cpu"), torch.cpu._is_avx512_bf16_supported())
+        return cls(torch.device("cpu"), torch.cpu._is_amx_tile_supported())
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
@@ -41,9 +43,16 @@ class Hardware:
         """On a GPU, saving can take longer than an epoch."""
         return 0 if self.device.type == "cpu" else 60
 
-    @property
-    def loader_workers(self) -> int:
-        return 0 if self.device.type == "cpu" else min(16, usable_cores() - 1)
+    @contextmanager
+    def loading(self, is_slow: bool) -> Iterator[int]:
+        """How many processes make batches. A CPU gives up half of its cores to them if that is slow work."""
+        threads, is_cpu = torch.get_num_threads(), self.device.type == "cpu"
+        workers = is_slow * (threads // 2) if is_cpu else min(16, usable_cores() - 1)
+        torch.set_num_threads(threads - is_cpu * workers)
+        try:
+            yield workers
+        finally:
+            torch.set_num_threads(threads)
 
     def __str__(self) -> str:
         return f"{self.device.type} in {'bfloat16' if self.bfloat16 else 'float32'}"

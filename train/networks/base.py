@@ -12,7 +12,7 @@ from train.networks.options import Options
 DROPOUT = 0.2
 
 
-class Network(nn.Module):
+class Classifier(nn.Module):
     """BGR planes on the 0 to 255 scale in; logits, pooled features and a map of damage logits out."""
 
     OPTIONS: ClassVar[Options] = {}

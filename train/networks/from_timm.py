@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from engine.errors import TeascoutError
-from train.networks.base import Network, normalised_rgb
+from train.networks.base import Classifier, normalised_rgb
 
 # The papers' comparison networks. timm has none of those without a name here.
 COMPARISONS = {
@@ -32,7 +32,7 @@ COMPARISONS = {
 }
 
 
-class TimmNetwork(Network):
+class TimmNetwork(Classifier):
     def __init__(self, classes: int, name: str, size: int) -> None:
         super().__init__()
         self.name = name

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from train.networks.attention import CoordinateAttention
-from train.networks.base import Network, normalised_rgb
+from train.networks.base import Classifier, normalised_rgb
 from train.networks.options import Options
 
 IMAGENET_WEIGHTS = "mobilenetv2_100.ra_in1k"
@@ -61,7 +61,7 @@ class Block(nn.Module):
         return out + trunk if self.has_skip else out
 
 
-class IMobileNetV2(Network):
+class IMobileNetV2(Classifier):
     OPTIONS: ClassVar[Options] = {
         "attention": {"last": "last", "first": "first", "second": "second", "third": "third", "off": None},
         "multi-branch": {"on": True, "off": False},

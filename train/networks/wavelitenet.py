@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from train.networks.attention import Cbam, Eca
-from train.networks.base import Network
+from train.networks.base import Classifier
 from train.networks.haar import BANDS, haar_bands, stem_on_bands
 from train.networks.options import Options
 
@@ -89,7 +89,7 @@ class Block(nn.Module):
         return out + trunk if self.has_skip else out
 
 
-class WaveLiteNet(Network):
+class WaveLiteNet(Classifier):
     OPTIONS: ClassVar[Options] = {
         "layout": LAYOUTS,
         "fusions": {"3": 3, "0": 0, "1": 1, "2": 2},

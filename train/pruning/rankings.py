@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 from torch import nn
-from torch.nn import functional
 
 from engine.graphs.structure import STEP, Kept, Structure
-from train.fitting.hardware import Hardware
+from train.fitting.loading import Batch
+from train.fitting.objectives import Objective
 from train.pruning.budget import Budget
 
 Scores = list[np.ndarray]  # for each group, how much each of its channels matters
@@ -32,15 +32,15 @@ def cut_lowest(scores: Scores, budget: Budget) -> np.ndarray:
     return budget.spent(widths)
 
 
-def taylor_scores(network: nn.Module, structure: Structure, batches: Iterable[tuple[np.ndarray, np.ndarray]]) -> Scores:
+def taylor_scores(network: nn.Module, structure: Structure, objective: Objective, batches: Iterable[Batch]) -> Scores:
     """The squared first-order change in the loss if a channel were zero (Molchanov et al., 2019, arXiv:1906.10771)."""
-    hardware = Hardware.best()
+    hardware = objective.hardware
     weights = dict(hardware.place(network).eval().named_parameters())
     readers = {layer.weight for layer in structure.layers if structure.spans(layer.weight, 1)} & set(weights)
     scores = [np.zeros(width) for width in structure.widths]
-    for inputs, targets in batches:
+    for batch in batches:
         network.zero_grad()
-        functional.cross_entropy(network(hardware.tensor(inputs))[0], hardware.tensor(targets)).backward()
+        objective.loss(network(hardware.tensor(batch.inputs[objective.recipe.preprocessing])), batch).backward()
         changes = [np.zeros(width) for width in structure.widths]
         for name in sorted(readers):
             if (gradient := weights[name].grad) is not None:
