@@ -19,6 +19,7 @@ from engine.bundle.archive import unpack_arrays
 from engine.datasets import Dataset
 from engine.errors import DataError, TeascoutError
 from engine.postprocessing.heads import Head
+from engine.preprocessing.inputs import LEAF_CONTEXT
 from engine.results import HEALTHY
 from train.export import export_network, rebuild_network, stored_network
 from train.fitting.checkpoint import Checkpoint
@@ -47,7 +48,6 @@ def train_bundle(
 
     Boxed pictures train a detector too. `detector` is "tune" to start from the starter's, "new", or "starter" for none.
     """
-    recipe = replace(recipe, of_boxes=dataset.has_boxed_pictures)
     labels = labels_for(dataset, recipe)
     checkpoint = Checkpoint(out, dataset, recipe, teacher and teacher.classifier.id)
     taught_by = Teacher.of(teacher, labels) if teacher else None
@@ -139,7 +139,8 @@ def stored(
             split: " ".join(sorted({s.digest for s in samples}.union(*(p.digests(split) for p in parents))))
             for split, samples in (("train", dataset.train), ("val", dataset.val), ("twins", dataset.twins))
         }
-    return stored_network(fitted.network, recipe.arch, recipe.preprocessing, labels, record)
+    way = replace(recipe.preprocessing, context=LEAF_CONTEXT) if dataset.has_boxed_pictures else recipe.preprocessing
+    return stored_network(fitted.network, recipe.arch, way, labels, record)
 
 
 def assembled(classifier: Network, detector: Network | None, verifies: bool) -> Bundle:

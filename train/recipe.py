@@ -31,7 +31,6 @@ class Recipe:
     # It comes with the preset or the parent bundle, and so need not be in a checkpoint's name for its run.
     denoise_levels: int = field(default=Preprocessing.denoise_levels, repr=False)
     size: int = 224
-    of_boxes: bool = field(default=False, repr=False)  # whether the photos are boxes of larger pictures
     seed: int = 0
     pretrained: bool = True
     sparsity: float = 0.0  # an L1 penalty on the batch norms' scales, for network slimming
@@ -46,7 +45,7 @@ class Recipe:
 
     @property
     def preprocessing(self) -> Preprocessing:
-        context = LEAF_CONTEXT if self.is_staged or self.of_boxes else PHOTO_CONTEXT
+        context = LEAF_CONTEXT if self.is_staged else PHOTO_CONTEXT
         return Preprocessing(self.size, self.denoise_levels * self.visushrink, context)
 
     @property
@@ -115,5 +114,4 @@ def recipe_for(parent: Network) -> Recipe:
         size=way.size,
         visushrink=bool(way.denoise_levels),
         denoise_levels=way.denoise_levels,
-        of_boxes=way.context == LEAF_CONTEXT,
     )

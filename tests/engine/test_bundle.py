@@ -1,4 +1,3 @@
-import hashlib
 import json
 import zipfile
 from dataclasses import replace
@@ -6,9 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from engine.bundle.archive import FEATURES, MANIFEST, NETWORK, REFERENCE, STARTER, Bundle, pack_arrays
+from engine.bundle import Bundle
+from engine.bundle.archive import MANIFEST
+from engine.bundle.contents import STARTER
 from engine.errors import BundleError
-from engine.postprocessing.prototypes import Atlas
+from engine.postprocessing.prototypes import Prototypes
+from engine.results import is_damage
+from tests.support.processes import REPOSITORY
+from tests.support.spotter import spotter
+
+FIXTURES, NETWORK = REPOSITORY / "tests/fixtures", "detector.onnx"
 
 
 def rewritten(path, name, change):
@@ -24,67 +30,55 @@ def test_saving_changes_nothing_and_leaves_one_file(tmp_path, starter):
     starter.save(tmp_path / "copy.bundle")
     assert [path.name for path in tmp_path.iterdir()] == ["copy.bundle"]
     copy = Bundle.load(tmp_path / "copy.bundle")
-    assert (copy.id, copy.checksums, copy.training) == (starter.id, starter.checksums, starter.training)
+    assert (copy.id, copy.training) == (starter.id, starter.training)
+    assert (tmp_path / "copy.bundle").read_bytes() == STARTER.read_bytes()
 
 
-def test_the_id_follows_the_calibration(starter):
-    assert replace(starter, calibration=replace(starter.calibration, min_confidence=0.9)).id != starter.id
+def test_the_id_follows_all_that_decides_and_nothing_else(starter):
+    other = spotter()
+    changes = [
+        {},
+        {"calibration": replace(starter.calibration, threshold=9)},
+        {"detector": other.detector},
+        {"verifier": other.classifier},
+        {"classifier": replace(starter.classifier, prototypes=b"")},
+        {"damage_head": other.damage_head},
+        {"names_head": other.names_head},
+    ]
+    assert len({replace(starter, **change).id for change in changes}) == len(changes)
+    assert replace(starter, classifier=replace(starter.classifier, training={}, int8_ranges={})).id == starter.id
 
 
-def test_the_starter_is_small_and_has_statistics_for_each_class(starter):
+def test_the_starter_is_small_and_has_prototypes_for_each_disease(starter):
     assert STARTER.stat().st_size <= 16_000_000
-    atlas = Atlas.unpack(starter.features)
-    assert set(atlas.classes) == set(range(len(starter.labels)))
-    assert len(starter.calibration.reaches) == len(atlas.centres)
+    prototypes = Prototypes.unpack(starter.classifier.prototypes)
+    assert set(prototypes.classes) >= {n for n, label in enumerate(starter.labels) if is_damage(label)}
+    assert len(starter.calibration.radii) == len(prototypes.centres)
 
 
-def test_a_bundle_of_format_1_opens_with_its_id_and_its_statistics(tmp_path, starter):
-    features = pack_arrays(count=[30, 10], mean=np.eye(2, 3), variance=np.full((2, 3), 4.0))
-    parts = {NETWORK: b"graph", FEATURES: features, REFERENCE: b""}
-    manifest = {
-        "format": 1,
-        "architecture": {"name": "wavelitenet"},
-        "labels": ["healthy", "rust"],
-        "preprocessing": {"size": 224, "denoise_levels": 4},
-        "calibration": {"temperature": 0.5, "min_confidence": 0.5, "unchecked_labels": []},
-        "training": {},
-        "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in parts.items()},
-    }
-    with zipfile.ZipFile(tmp_path / "old.bundle", "w") as archive:
-        for name, content in {MANIFEST: json.dumps(manifest), **parts}.items():
-            archive.writestr(name, content)
-    old = Bundle.load(tmp_path / "old.bundle")
-    deciding = [manifest["sha256"][NETWORK], *(manifest[key] for key in ("labels", "preprocessing", "calibration"))]
-    assert old.id == hashlib.sha256(json.dumps(deciding).encode()).hexdigest()[:8]
-    assert old.calibration.alarm_for(8) == 0.5
-    drawn, classes = Atlas.unpack(old.features).draw(6000, np.random.default_rng(0))
-    drawn = drawn[classes == 1]
-    assert drawn.mean(0) == pytest.approx([0, 1, 0], abs=0.15)
-    assert drawn.std(0) == pytest.approx(2, abs=0.15)
-
-
-def test_a_bundle_of_format_2_keeps_its_id_and_its_verdicts(tmp_path, starter):
-    def older(content):
-        manifest = json.loads(content) | {"format": 2}
-        del manifest["calibration"]["wariness"], manifest["calibration"]["second_look"]
-        return json.dumps(manifest)
-
-    old = Bundle.load(path := rewritten(tmp_path / "old.bundle", MANIFEST, older))
-    assert old.calibration == replace(starter.calibration, wariness=1, second_look=0)
-    stored = json.loads(zipfile.Path(path, MANIFEST).read_bytes())["calibration"]
-    assert json.dumps(old.calibration.stored()) == json.dumps(stored)  # which the id is a hash of
+@pytest.mark.parametrize("name", ["format1", "format2", "format3", "adapted"])
+def test_an_old_bundle_takes_the_starters_answer_to_what_is_damage(name, starter, tmp_path):
+    old = Bundle.load(path := FIXTURES / f"{name}.bundle")
+    assert (old.detector.graph, old.verifier.graph) == (starter.detector.graph, starter.classifier.graph)
+    assert (old.damage_head, old.calibration.threshold) == (starter.damage_head, starter.calibration.threshold)
+    assert old.classifier.graph == zipfile.Path(path, "network.onnx").read_bytes()
+    assert np.any(Prototypes.unpack(old.classifier.prototypes).is_added) == old.is_adapted == (name == "adapted")
+    # A released checkpoint knows its parent by this.
+    assert old.classifier.id == json.loads((FIXTURES / "bundles.json").read_text())[path.name]["model"]
+    old.save(tmp_path / "new.bundle")
+    assert Bundle.load(tmp_path / "new.bundle").id == old.id
 
 
 def test_a_newer_format_is_refused_before_anything_else_is_read(tmp_path):
-    with pytest.raises(BundleError, match=r"format 4 is newer.*upgrade"):
-        Bundle.load(rewritten(tmp_path / "new.bundle", MANIFEST, lambda _: json.dumps({"format": 4})))
+    with pytest.raises(BundleError, match=r"format 5 is newer.*upgrade"):
+        Bundle.load(rewritten(tmp_path / "new.bundle", MANIFEST, lambda _: json.dumps({"format": 5})))
 
 
 @pytest.mark.parametrize(
     ("name", "change", "reason"),
     [
-        (NETWORK, lambda content: content[:-1] + b"?", "network.onnx does not match its checksum"),
-        (NETWORK, lambda _: None, "network.onnx"),
+        (NETWORK, lambda content: content[:-1] + b"?", "detector.onnx does not match its checksum"),
+        (NETWORK, lambda _: None, "detector.onnx"),
         (MANIFEST, lambda _: b"[]", "damaged"),
         (MANIFEST, lambda content: content[:99], "damaged"),
     ],

@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 
 from engine import Diagnoser, TeascoutError
+from engine.images.pictures import Picture
+from tests.support.close_ups import LABELS, close_up
+from tests.support.spotter import LABEL, canopy_with, spotter
 
 
 @pytest.fixture(scope="module")
@@ -12,16 +15,53 @@ def frame(canopy):
     return cv2.resize(canopy, (1920, 1080))
 
 
-def test_each_tile_is_judged_as_its_crop_would_be(diagnoser, frame):
-    frame = frame.copy()
-    frame[:600, 440:1040] = 0
-    tiles = diagnoser.diagnose(frame, tiles="auto").tiles
-    assert [tile.status == "unusable" for tile in tiles] == [index == 1 for index in range(8)]
-    for tile in tiles:
-        x, y, width, height = tile.box
-        alone = diagnoser.diagnose(frame[y : y + height, x : x + width])
-        assert (tile.status, tile.label) == (alone.status, alone.label)
-        assert tile.confidence == pytest.approx(alone.confidence, abs=1e-4)
+@pytest.fixture(scope="module")
+def spotting():
+    with Diagnoser(spotter()) as opened:
+        yield opened
+
+
+@pytest.mark.parametrize(
+    ("width", "height", "radius"), [(320, 240, 20), (1920, 1080, 30), (1080, 1920, 50), (4001, 3003, 90)]
+)
+def test_each_lesion_is_one_spot_with_its_box_and_area_at_any_size(spotting, width, height, radius):
+    lesions = [(width // 5, height // 4), (4 * width // 5, 2 * height // 3)]
+    spots = spotting.diagnose(canopy_with(lesions, width, height, radius=radius)).spots
+    assert np.abs(np.array(sorted(spot.box.centre for spot in spots)) - lesions).max() < radius / 2
+    assert [spot.area_px for spot in spots] == pytest.approx([np.pi * radius**2] * 2, rel=0.5)
+    assert {(spot.status, spot.label, spot.track) for spot in spots} == {("diseased", LABEL, None)}
+
+
+def test_the_tiles_only_sort_the_spots(spotting):
+    frame = canopy_with([(200, 200), (1700, 900)], 1920, 1080)
+    frame[:600, 880:1480] = 0
+    whole, tiled, fine = (spotting.diagnose(frame, tiles) for tiles in (1, "auto", (16, 16)))
+    assert whole.spots == tiled.spots == fine.spots
+    assert "".join(tile.status[0] for tile in tiled.tiles) == "dhuhhhhd"
+    assert min(tile.confidence for tile in fine.tiles if tile.status == "healthy") >= 0.5
+
+
+def test_a_known_width_only_narrows_the_search(spotting):
+    picture = Picture.from_frame(canopy_with([(900, 500)], 1920, 1080))
+    every, bush, shoot = (spotting.search(picture, 1, canopy_width_m=width) for width in (None, 1.5, 0.2))
+    assert [level.cell_px for level in every.levels] == [16, 48]
+    assert [level.cell_px for level in (*bush.levels, *shoot.levels)] == [16, 48]
+    assert bush.proposals == every.proposals
+
+
+def test_drawing_marks_a_copy_at_any_size(spotting):
+    frame = canopy_with([(1500, 800)], 1920, 1080)
+    result, half = spotting.diagnose(frame), frame[::2, ::2]
+    for picture, scale in ((frame, 1), (half, 0.5)):
+        rows, columns = np.nonzero((result.draw(picture) != picture).any(2))
+        assert rows.min() < 800 * scale < rows.max() < 860 * scale
+        assert 1440 * scale < columns.min() < 1500 * scale < columns.max()
+
+
+@pytest.mark.parametrize("label", LABELS)
+def test_the_starter_sees_plain_lesions_in_a_close_up_and_none_on_a_sound_leaf(diagnoser, label):
+    flagged = [bool(diagnoser.diagnose(close_up(label, seed)).spots) for seed in range(5)]
+    assert sum(flagged) <= 1 if label == "healthy" else sum(flagged) >= 4
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 3), (1080, 1920, 3)])

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from engine.images.drawing import draw_canopy
+from tests.support.close_ups import close_up
 
 
 def touch(root, *names):
@@ -21,3 +22,7 @@ def save(path, pixels):
 
 def leaves(seed, side=160):
     return draw_canopy(side, side, seed, leaf_px=side // 2)
+
+
+def small_close_up(label, seed):
+    return cv2.pyrDown(close_up(label, seed))

@@ -46,7 +46,7 @@ def test_a_preset_can_be_changed_and_taught(drawn_set, small, tmp_path):
     bundle = Bundle.load(tmp_path / "x")
     wanted = {"learning_rate": 1e-3, "loss": "cross-entropy", "augmentations": [], "weight_decay": 0}
     assert wanted.items() <= bundle.training["recipe"].items()
-    assert (bundle.preprocessing.denoise_levels, bundle.training["teacher"]) == (0, Bundle.load(small).id)
+    assert (bundle.classifier.preprocessing.denoise_levels, bundle.training["teacher"]) == (0, Bundle.load(small).id)
     assert (tmp_path / "x.split.csv").read_text("utf-8").count(",test,") == 8
 
 

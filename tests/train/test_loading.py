@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -11,7 +12,7 @@ from engine.images.resize import resize
 from engine.preprocessing.inputs import Preprocessing
 from tests.support.files import save
 from train.augmentation.augment import augment, sharpen
-from train.fitting.loading import Batches, draw_epoch
+from train.fitting.loading import Photos, draw_epoch
 from train.fitting.reduced import reduced_copies
 from train.recipe import AUGMENTATIONS, Recipe
 
@@ -43,14 +44,15 @@ def test_any_photo_becomes_a_view(canopy, shape):
 
 def test_a_batch_depends_only_on_its_step(dataset):
     recipe = Recipe(batch_size=8)
-    whole = list(Batches(dataset, recipe).over(range(6)))
-    torch.testing.assert_close(list(Batches(dataset, recipe).over(range(3, 6))), whole[3:], rtol=0, atol=0)
+    made = partial(Photos, recipe, [recipe.preprocessing], dataset.train, dataset.labels)
+    whole = list(made().over(range(6)))
+    torch.testing.assert_close(list(made().over(range(3, 6))), whole[3:], rtol=0, atol=0)
     assert not np.array_equal(*(whole[step].inputs[recipe.preprocessing] for step in (0, 3)))
 
 
 def test_a_teacher_gets_the_same_views_in_its_own_way(dataset):
     recipe = Recipe(batch_size=2, visushrink=False)
-    batch = Batches(dataset, recipe, also_for=[Preprocessing()])[0]
+    batch = Photos(recipe, [recipe.preprocessing, Preprocessing()], dataset.train, dataset.labels)[0]
     views = list(batch.inputs[recipe.preprocessing].numpy().transpose(0, 2, 3, 1).astype(np.uint8))
     np.testing.assert_equal(batch.inputs[Preprocessing()].numpy(), Preprocessing().batch_of(views))
 

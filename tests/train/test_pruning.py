@@ -14,10 +14,12 @@ from tests.support.processes import assert_one_line_error, edge, started
 from train.export import rebuild_network
 from train.fitting.checkpoint import Checkpoint
 from train.pruning.budget import Budget, Limit
-from train.pruning.pruner import Cut, prune_bundle
+from train.pruning.narrowing import Cut
+from train.pruning.pruner import Plan, prune_bundle
 from train.pruning.rankings import best_channels
 from train.pruning.reconstruction import Reconstruction
 from train.pruning.search import Search
+from train.recipe import recipe_for
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +29,7 @@ def bundle(small):
 
 @pytest.fixture(scope="module")
 def structure(bundle):
-    return Structure(bundle.network)
+    return Structure(bundle.classifier.graph, 64)
 
 
 @pytest.fixture(scope="module")
@@ -36,13 +38,14 @@ def budget(structure):
 
 
 def test_reconstruction_brings_the_outputs_back(bundle, structure, dataset):
-    repair = Reconstruction(rebuild_network(bundle), structure, batches(dataset.train, bundle.preprocessing))
+    way = bundle.classifier.preprocessing
+    repair = Reconstruction(rebuild_network(bundle.classifier), structure, batches(dataset.train, way))
     kept, (unseen,) = (
         best_channels(repair.channel_scores(), structure.scaled(0.7)),
-        batches(dataset.val, bundle.preprocessing),
+        batches(dataset.val, way),
     )
     whole, sliced, repaired = (
-        CpuRunner(structure.graph_with(weights)).run(unseen).logits
+        CpuRunner(structure.graph_with(weights)).run(unseen)["logits"]
         for weights in (structure.weights, structure.narrowed(kept), repair.weights_for(kept))
     )
     assert np.abs(repaired - whole).mean() < 0.5 * np.abs(sliced - whole).mean()
@@ -77,27 +80,28 @@ def test_a_search_resumes_as_if_unbroken(budget, dataset, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize(("method", "levels"), [("taylor", 4), ("slimming", 1), ("uniform", 0)])
-def test_each_method_gives_a_smaller_bundle(method, levels, bundle, structure, dataset, small_recipe, tmp_path):
-    recipe = replace(small_recipe, epochs=1)
-    bundle = replace(bundle, preprocessing=replace(bundle.preprocessing, denoise_levels=levels))
-    bundle = replace(bundle, calibration=replace(bundle.calibration, wariness=2))
-    pruned = prune_bundle(bundle, dataset, tmp_path / "out", Cut(method, 0.5, 0.4), recipe, bundle)
-    assert (pruned.preprocessing, pruned.calibration.wariness) == (bundle.preprocessing, 2)
-    after = Structure(pruned.network)
+def test_each_method_gives_a_smaller_bundle(method, levels, bundle, structure, dataset, tmp_path):
+    whole = replace(bundle.classifier, preprocessing=replace(bundle.classifier.preprocessing, denoise_levels=levels))
+    bundle = replace(bundle, classifier=whole, calibration=replace(bundle.calibration, unfamiliar=0.1))
+    plan = Plan(Cut(method, 0.5, 0.4), recipe_for(whole).changed(epochs=1, batch_size=8))
+    pruned = prune_bundle(bundle, dataset, tmp_path / "out", {"classifier": plan}, bundle)
+    narrow, after = pruned.classifier, Structure(pruned.classifier.graph, 64)
+    assert (narrow.preprocessing, pruned.calibration.unfamiliar) == (whole.preprocessing, 0.1)
+    assert (pruned.detector.graph, pruned.damage_head) == (bundle.detector.graph, bundle.damage_head)
     assert (
         after.macs(after.widths)
-        == pruned.training["pruning"]["after"]["macs"]
+        == narrow.training["pruning"]["after"]["macs"]
         <= 0.5 * structure.macs(structure.widths)
     )
-    assert len(pruned.network) < 0.45 * len(bundle.network)
-    assert sum(weight.numel() for weight in rebuild_network(pruned).parameters()) == after.parameters(after.widths)
+    assert len(narrow.graph) < 0.45 * len(whole.graph)
+    assert sum(weight.numel() for weight in rebuild_network(narrow).parameters()) == after.parameters(after.widths)
 
 
 def test_from_a_latency_table_through_a_kill_to_a_report(small, drawn_set, structure, tmp_path):
     table, out = tmp_path / "latency.json", tmp_path / "pruned.bundle"
     timing = ("--tiles", "1", "--runs", 1, "--warm-up", 0, "--no-compare", "--latency-table", table)
     assert edge("profile", "--model", small, *timing).returncode == 0
-    measured = LatencyTable.load(table)
+    measured = LatencyTable.load(table, "classifier")
     assert np.mean(np.array(measured.ms)[:, -1] > 1e-4) > 0.9  # the kernels' names were traced to their layers
     latency = measured.model_for(structure)
     keep = (1 + latency(structure.scaled(0)) / latency(structure.widths)) / 2
@@ -128,8 +132,8 @@ def test_from_a_latency_table_through_a_kill_to_a_report(small, drawn_set, struc
 
 
 def test_mistakes_are_named(bundle, dataset, small, small_recipe, drawn_set, tmp_path):
-    def prune(cut, bundle=bundle):
-        prune_bundle(bundle, dataset, tmp_path / "x", cut, small_recipe, None)
+    def prune(cut, bundle=bundle, role="classifier"):
+        prune_bundle(bundle, dataset, tmp_path / "x", {role: Plan(cut, small_recipe)}, None)
 
     with pytest.raises(TeascoutError, match="no pruning method is called 'l1'"):
         prune(Cut("l1", 0.5))
@@ -137,6 +141,8 @@ def test_mistakes_are_named(bundle, dataset, small, small_recipe, drawn_set, tmp
         prune(Cut("amc", 0.5, latency=LatencyTable("other", "", "fp32", 1, [], [])))
     with pytest.raises(DataError, match="no training photos of mite"):
         prune(Cut("amc", 0.5), replace(bundle, labels=(*bundle.labels, "mite")))
+    with pytest.raises(DataError, match="on boxed pictures"):
+        prune(Cut("amc", 0.5), role="detector")
     with pytest.raises(TeascoutError, match="not a table"):
-        LatencyTable.load(small)
+        LatencyTable.load(small, "classifier")
     assert_one_line_error(edge("prune", small, drawn_set, "--keep", 43, "--out", tmp_path / "x"), "such as 0.43")

@@ -7,7 +7,7 @@ import subprocess
 from contextlib import ExitStack
 
 from tests.support.cameras import http_camera
-from tests.support.files import leaves, save
+from tests.support.files import save, small_close_up
 from tests.support.processes import REPOSITORY, edge, free_endpoint, started, wait_until
 
 BLOCKS = re.findall(r"(?s)```sh\n(.*?)```", (REPOSITORY / "README.md").read_text())
@@ -43,8 +43,8 @@ def test_the_commands_for_using_it(photos, canopy, tmp_path):
 def test_the_commands_for_making_a_model(drawn_set, tmp_path):
     shutil.copytree(drawn_set, tmp_path / "labelled-photos")
     for seed in range(16):
-        label, channels = (("blue mould", [1, 0, 2]), ("healthy", [0, 1, 2]))[seed % 2]
-        save(tmp_path / "a-few-photos-a-class" / label / f"{seed}.jpg", leaves(seed)[..., channels])
+        label = ("brown_blight", "healthy")[seed % 2]
+        save(tmp_path / "a-few-photos-a-class" / label / f"{seed}.jpg", small_close_up(label, seed))
     for _, command, *words in MAKING_A_MODEL:
         done = edge(command, *words, *SHORTENED.get(command, ()), cwd=tmp_path)
         assert done.returncode == 0, done.stderr

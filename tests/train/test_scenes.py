@@ -1,21 +1,23 @@
-from collections import Counter
-
 import cv2
 import numpy as np
 import pytest
 import torch
 
 from engine.datasets import Dataset, LeafBox, Sample
+from engine.datasets.annotations import annotations_of
 from engine.errors import TeascoutError
 from tests.support.files import leaves, save
-from train.augmentation.compositor import Stage
-from train.augmentation.copy_paste import graft_of
-from train.augmentation.inpainting import faded, healed
+from train.augmentation.compositor import Compositor
+from train.augmentation.copy_paste import lesion_of
+from train.augmentation.distractors import flower, gap, stem
+from train.augmentation.inpainting import inpainted
 from train.augmentation.lesions import draw_blemishes, draw_lesions
-from train.augmentation.outlines import outlines_of
-from train.augmentation.pool import cast_of
-from train.fitting.loading import Batches
+from train.augmentation.outlines import canopy_outlines, leaf_outlines
+from train.augmentation.pool import pool_of
+from train.augmentation.scene import SOUND
+from train.fitting.cells import Cells, detector_loss
 from train.fitting.losses import damage_loss, likeness_loss, scene_loss, status_loss, with_hidden_damage
+from train.fitting.objectives import Classifying
 from train.recipe import PRESETS, Recipe
 
 GREEN, PURE_RED = (50, 140, 60), (0, 0, 255)
@@ -41,7 +43,7 @@ def samples(tmp_path):
 
 
 def test_leaves_are_outlined_on_paper_and_in_boxes_and_nowhere_else(samples):
-    paper, canopy, boxed, soil, dot = map(outlines_of, samples)
+    paper, canopy, boxed, soil, dot = (leaf_outlines(sample.pixels(160), sample.leaves) for sample in samples)
     assert canopy == soil == dot == []
     for (outline,), is_plucked in ((paper, True), (boxed, False)):
         assert outline.is_plucked == is_plucked
@@ -60,50 +62,82 @@ def spotted_leaf(spot=(40, 70, 130)):
 
 def test_healing_takes_the_spots_and_leaves_every_pixel_away_from_the_leaf():
     sick, sound, leaf = spotted_leaf()
-    cured = healed(sick, leaf)
+    cured = inpainted(sick, leaf)
     assert cv2.absdiff(cured, sound)[150:250, 110:290].max() < 15
     assert np.array_equal(cured[:110], sick[:110])
-    for seed in range(20):
-        assert cv2.norm(faded(sick, cured, np.random.default_rng(seed)), cured) > 0.5 * cv2.norm(sick, cured)
 
 
-def test_a_leaf_whose_damage_is_faint_or_everywhere_is_not_passed_off_as_healed():
+def test_a_leaf_whose_damage_is_faint_or_everywhere_is_not_passed_off_as_inpainted():
     faint, _, leaf = spotted_leaf(spot=(50, 135, 72))
-    assert healed(faint, leaf) is None
-    assert healed(cv2.ellipse(faint, (200, 200), (90, 50), 0, 0, 360, (40, 70, 130), -1), leaf) is None
+    assert inpainted(faint, leaf) is None
+    assert inpainted(cv2.ellipse(faint, (200, 200), (90, 50), 0, 0, 360, (40, 70, 130), -1), leaf) is None
 
 
-def test_a_healed_twin_is_drawn_as_a_healthy_photo_of_its_own(samples, tmp_path):
-    box = (LeafBox(0.5, 0.5, 0.6, 0.35),)
-    samples.append(Sample(save(tmp_path / "spotted.png", spotted_leaf()[0]), "rust", leaves=box))
-    with_twin, without = (cast_of(tuple(samples), 192, chosen) for chosen in (("healing",), ()))
-    assert len(with_twin.weights()) == len(without.weights()) + 1 == len(samples) + 1
-    assert with_twin.weights().sum() == pytest.approx(without.weights().sum())
-    stage = Stage(with_twin, 96, ())
-    assert {stage.scene(len(samples), np.random.default_rng(seed)).label for seed in range(20)} == {"healthy"}
+def pool(samples, *augmentations):
+    return pool_of(tuple(annotations_of(samples)), augmentations)
 
 
-def test_a_scene_is_called_sick_only_if_the_sick_leaf_is_in_it(samples):
-    stage, labels = Stage(cast_of(tuple(samples), 192, ()), 96, ()), Counter()
-    for seed in range(400):
-        scene = stage.scene(2, np.random.default_rng(seed))
-        blue, green, red = cv2.split(scene.pixels.astype(np.float32))
-        is_red = red > 1.9 * np.maximum(blue, green) + 10
-        labels[scene.label] += 1
-        if scene.label == "rust":
-            assert is_red[scene.leaves > 0.5].mean() > 0.5
-        else:
-            assert is_red.mean() < 0.05
-    assert labels["rust"] > labels["healthy"] > 0
+def redness(scene):
+    blue, green, red = cv2.split(scene.pixels.astype(np.float32))
+    return (red > 6 * np.maximum(blue, green) + 30).astype(np.float32)
 
 
-def test_leaves_in_front_never_hide_the_damage_that_a_scene_is_named_for(samples, monkeypatch):
-    monkeypatch.setattr("train.augmentation.compositor.CROWDED_IN_FRONT", 1)
-    stage = Stage(cast_of(tuple(samples), 192, ()), 96, ())
-    scenes = [stage.scene(2, np.random.default_rng(seed)) for seed in range(100)]
-    shown = [scene.pixels[scene.leaves > 0.5].mean(0) for scene in scenes if scene.label == "rust"]
-    assert len(shown) > 50
-    assert all(red > 2 * green for _, green, red in shown)
+def test_a_healed_twin_is_a_healthy_picture_of_its_own(samples, tmp_path):
+    samples.append(
+        Sample(save(tmp_path / "spotted.png", spotted_leaf()[0]), "rust", leaves=(LeafBox(0.5, 0.5, 0.6, 0.35),))
+    )
+    (twin,) = pool(samples, "healing").sources[len(samples) :]
+    assert (twin.label, len(pool(samples).sources)) == ("healthy", len(samples))
+    assert cv2.absdiff(twin.pixels(), spotted_leaf()[1])[150:250, 110:290].max() < 20
+
+
+def test_a_crop_is_called_sick_only_if_the_sick_leaf_is_in_it(samples):
+    compositor, rng = Compositor(pool(samples[:4]), 96, ()), np.random.default_rng(0)
+    shown = {"rust": [], "healthy": [], "not_tea": []}
+    for scene, label in (compositor.crop(1.15, rng) for _ in range(300)):
+        shown[label].append(redness(scene).mean())
+    assert np.quantile(shown["rust"], 0.02) > 0.1 > 0.01 > max(shown["healthy"] + shown["not_tea"])
+
+
+def test_a_frame_never_calls_damage_sound_and_knows_its_leaves_lengths(samples):
+    compositor, rng = Compositor(pool(samples[:4]), 160, ()), np.random.default_rng(0)
+    errors = []
+    for scene in (compositor.frame(rng) for _ in range(300)):
+        red = cv2.erode(redness(scene), np.ones((5, 5))) > 0
+        assert not (scene.damage[red] == SOUND).any()
+        if scene.shown_regions() and not np.pad(np.zeros((150, 150), bool), 5, constant_values=True)[red].any():
+            errors.append(np.median(scene.leaf_px[red]) / max(cv2.minAreaRect(np.argwhere(redness(scene)))[1]))
+    assert np.median(errors) == pytest.approx(1, abs=0.15)
+
+
+def test_the_leaves_of_a_canopy_are_outlined_without_boxes():
+    picture = np.full((800, 800, 3), 20, np.uint8)
+    for x, y in np.ndindex(4, 4):
+        cv2.ellipse(picture, (100 + 200 * x, 100 + 200 * y), (80, 40), 40 * x, 0, 360, GREEN, -1)
+    lengths = [outline.length_in(np.array([800, 800])) for outline in canopy_outlines(picture)]
+    assert lengths == pytest.approx([160] * 16, rel=0.15)
+
+
+@pytest.mark.parametrize("distractor", [flower, stem, gap])
+def test_a_distractor_lies_at_its_place(distractor):
+    for seed in range(10):
+        _, opacity = distractor(leaves(seed), np.array([40.0, 110]), 40, np.random.default_rng(seed))
+        assert opacity[60:, :90].sum() >= 0.7 * opacity.sum()
+    assert opacity.any()
+
+
+def test_a_box_needs_only_a_few_cells_to_fire_and_sound_cells_none():
+    regions, unknown = torch.zeros(1, 1, 8, 8), torch.full((1, 8, 8), torch.nan)
+    regions[..., :4, :4] = 1
+    cells = Cells(1 - regions[:, 0], 0 * regions[:, 0], unknown, unknown, regions)
+
+    def loss(*firing):
+        maps = torch.full((1, 3, 8, 8), -12.0)
+        for row, column in firing:
+            maps[0, 0, row, column] = 12
+        return detector_loss(maps, cells)
+
+    assert loss((0, 0), (0, 1)) < 0.01 < 3 < min(loss(), loss((0, 0), (0, 1), (7, 7)))
 
 
 def test_lesions_stay_on_the_leaf_and_can_be_seen():
@@ -119,22 +153,22 @@ def test_lesions_stay_on_the_leaf_and_can_be_seen():
     assert draw_lesions(view, 0 * leaf, (), np.random.default_rng(0)) is None
 
 
-def graft_from(picture, tmp_path):
-    (outline,) = outlines_of(Sample(save(tmp_path / "donor.png", picture), "rust"))
-    return graft_of(picture, outline)
+def graft_from(picture):
+    (outline,) = leaf_outlines(picture, ())
+    return lesion_of(picture, outline)
 
 
-def test_a_graft_takes_a_lesion_with_its_grey_middle_and_takes_no_reflection(tmp_path):
+def test_a_graft_takes_a_lesion_with_its_grey_middle_and_takes_no_reflection():
     shiny = cv2.circle(leaf_on((250, 200, 120)), (60, 80), 6, (150, 150, 150), -1)
-    assert graft_from(shiny, tmp_path) is None
-    graft = graft_from(cv2.circle(shiny, (60, 80), 8, PURE_RED, 4), tmp_path)
+    assert graft_from(shiny) is None
+    graft = graft_from(cv2.circle(shiny, (60, 80), 8, PURE_RED, 4))
     taken = {tuple(pixel[:3]) for pixel in graft.pixels[graft.pixels[..., 3] > 250].tolist()}
     assert taken - {GREEN} == {PURE_RED, (150, 150, 150)}
-    assert graft_from(leaf_on((250, 200, 120), PURE_RED), tmp_path) is None
+    assert graft_from(leaf_on((250, 200, 120), PURE_RED)) is None
 
 
-def test_grafts_come_out_on_healthy_leaves_and_stay_on_them(tmp_path):
-    graft = graft_from(cv2.circle(leaf_on((250, 200, 120)), (60, 80), 10, PURE_RED, -1), tmp_path)
+def test_grafts_come_out_on_healthy_leaves_and_stay_on_them():
+    graft = graft_from(cv2.circle(leaf_on((250, 200, 120)), (60, 80), 10, PURE_RED, -1))
     view, grafted = leaf_on(200), 0
     leaf = (view[..., 0] == GREEN[0]).astype(np.float32)
     for pixels, _ in filter(None, (draw_lesions(view, leaf, [graft], np.random.default_rng(n)) for n in range(40))):
@@ -172,9 +206,11 @@ def test_a_false_alarm_costs_more_than_a_miss_and_a_hopeless_miss_stops_pulling(
 def test_drawn_damage_has_no_name_and_only_damage_has_a_region(samples):
     dataset = Dataset(tuple(samples), ())
     assert dataset.labels == ("healthy", "mite", "not_tea", "rust")
-    batch = Batches(dataset, PRESETS["field"].changed(size=64, batch_size=96))[0]
-    assert {tuple(answer) for answer in batch.answers.tolist()} == {*map(tuple, np.eye(4)), (0, 0.5, 0, 0.5)}
-    assert batch.regions.flatten(1).any(1).tolist() == batch.answers[:, 1::2].any(1).tolist()
+    recipe = PRESETS["field"].changed(size=96, batch_size=192)
+    answers, regions = Classifying(dataset, recipe, dataset.labels).batches(recipe)[0].targets
+    assert {tuple(answer) for answer in answers.tolist()} == {*map(tuple, np.eye(4)), (0, 0.5, 0, 0.5)}
+    assert not regions[~answers[:, 1::2].any(1)].any()
+    assert regions[answers[:, 3] > 0].flatten(1).any(1).all()
     with pytest.raises(TeascoutError, match="add scenes"):
         Recipe(augmentations=("lesions",))
 

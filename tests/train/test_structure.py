@@ -27,7 +27,7 @@ def image(canopy):
 
 @pytest.fixture(scope="module", params=ARCHS)
 def pair(request):
-    return request.param, Structure(export_network(build_network(request.param, 3, SIZE), Preprocessing(SIZE)))
+    return request.param, Structure(export_network(build_network(request.param, 3, SIZE), Preprocessing(SIZE)), SIZE)
 
 
 def ignoring_the_rest(arch, structure, kept, image):
