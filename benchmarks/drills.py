@@ -25,7 +25,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.strips import Strip, photos_of
+from benchmarks.strips import Pan, pictures_of
 from benchmarks.timing import pss_mb
 from edge.assembly import OUTBOX
 from edge.clock import Clock
@@ -191,13 +191,9 @@ def rtsp(folder: Path, model: Path, rounds: int = 5) -> Outcome:
 
 @contextmanager
 def real_camera(data: Path, fps: float) -> Iterator[str]:
-    """1080p Motion JPEG over HTTP, panning to and fro over 20 sick and 20 healthy photos."""
-    sick, healthy = (photos_of(data / "bush" / "val", sick)[:20] for sick in (True, False))
-    photos = [photo for pair in zip(sick, healthy, strict=True) for photo in pair]
-    jpegs = [
-        cv2.imencode(".jpg", frame, (cv2.IMWRITE_JPEG_QUALITY, 80))[1].tobytes()
-        for frame in Strip(photos, 1080, 12).frames()
-    ]
+    """1080p Motion JPEG over HTTP, panning to and fro over real canopy."""
+    pan = Pan.over(pictures_of(data / "canopy" / "val"), is_rough=True, step_px=60)
+    jpegs = [cv2.imencode(".jpg", frame, (cv2.IMWRITE_JPEG_QUALITY, 80))[1].tobytes() for frame in pan.frames()]
     with mjpeg_camera(partial(cycle, jpegs + jpegs[-2:0:-1]), fps) as port:
         yield f"http://127.0.0.1:{port}/"
 

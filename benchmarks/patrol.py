@@ -1,55 +1,104 @@
-"""Findings and coverage from videos that pan over real photos, through `edge run`."""
+"""Findings from a rough pan over real canopy through `edge run`, beside the spots in the stills. Needs ffmpeg."""
 
 import argparse
+import csv
 import os
 import tempfile
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks.strips import Strip, photos_of
-from tests.support.processes import run_to_end
+import numpy as np
 
-FRAMES_A_PHOTO, SPEEDS, SPEED_PHOTOS = 10, (30, 10, 3), 20
+from benchmarks.strips import HEIGHT, STEP_PX, Pan, pictures_of
+from tests.support.processes import edge, json_lines, run_to_end
+
+HIT_MARGIN_PX, OTHER_MARGIN_PX, MAX_SPOT_PX = 24, 12, 300
+RIM_PX = 24  # of the frame, where shake takes a lesion in and out of view
 
 
-def patrol(strip: Strip, options: list[object]) -> tuple[Counter[int], int]:
-    """The findings on each photo, by where the middle of their box is, and the number of views."""
-    with tempfile.TemporaryDirectory() as folder:
-        strip.write(video := Path(folder, "patrol.mp4"))
-        messages, log, code = run_to_end(video, *options)
+class Score(NamedTuple):
+    lesions: int
+    found: int
+    on_lesions: int
+    minor: int  # on a box of minor damage or a dead leaf
+    false: int
+
+    def __str__(self) -> str:
+        share, each = self.found / self.lesions, self.on_lesions / max(self.found, 1)
+        return f"{self.found} of {self.lesions}, {share:.0%} | {each:.2f} | {self.minor} | {self.false}"
+
+
+class Row:
+    """The labelled boxes of pictures that lie side by side. Only the band that the pan shows is scored."""
+
+    def __init__(self, folder: Path, pictures: list[Path], width: int, height: int) -> None:
+        places = {path.relative_to(folder).as_posix(): index for index, path in enumerate(pictures)}
+        boxes: dict[bool, list[tuple[float, ...]]] = defaultdict(list)
+        with (folder / "boxes.csv").open() as table:
+            for box in (box for box in csv.DictReader(table) if box["path"] in places):
+                x, y, across, down = (float(box[key]) for key in ("cx", "cy", "w", "h"))
+                place = (places[box["path"]] + x) * width, y * height, across * width, down * height
+                boxes[box["label"] == "damage"].append(place)
+        self._lesions, self._others = (np.reshape(boxes[is_damage], (-1, 4)) for is_damage in (True, False))
+        self._middle = height / 2
+
+    def score(self, boxes: Iterable[Iterable[float]]) -> Score:
+        """Of x, y, width and height on the row. A box too large to point at anything is false."""
+        spots = np.reshape(list(boxes), (-1, 4))
+        centres, is_small = spots[:, :2] + spots[:, 2:] / 2, spots[:, 2:].max(1) <= MAX_SPOT_PX
+        hits, others = (
+            (np.abs(centres[:, None] - known[:, :2]) <= known[:, 2:] / 2 + margin).all(2) & is_small[:, None]
+            for known, margin in ((self._lesions, HIT_MARGIN_PX), (self._others, OTHER_MARGIN_PX))
+        )
+        shown, is_stray = hits[:, self._is_shown(self._lesions)], ~hits.any(1) & self._is_shown(centres)
+        found = int(shown.any(0).sum())
+        minor, false = (int((is_stray & on).sum()) for on in (others.any(1), ~others.any(1)))
+        return Score(shown.shape[1], found, max(int(shown.any(1).sum()), found), minor, false)
+
+    def _is_shown(self, centres: np.ndarray) -> np.ndarray:
+        return np.abs(centres[:, 1] - self._middle) <= HEIGHT / 2 - RIM_PX
+
+
+def in_stills(pictures: list[Path], width: int, options: list[object]) -> list[np.ndarray]:
+    done = edge("diagnose", "--json", *pictures, *options)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    stills = enumerate(json_lines(done.stdout))
+    return [np.add(spot["box"], (index * width, 0, 0, 0)) for index, still in stills for spot in still["spots"]]
+
+
+def in_pan(pan: Pan, film: Path, options: list[object]) -> tuple[list[np.ndarray], int]:
+    """The findings' boxes on the row, and the number of views."""
+    messages, log, code = run_to_end(film if film.exists() else pan.write(film), *options)
     if code:
         raise SystemExit(log)
-    corners, findings = strip.corners(), messages["finding"]
-    places = (corners[one["frame"]][0] + one["box"][0] + one["box"][2] // 2 for one in findings)
-    views = sum(counted["count"] for coverage in messages["coverage"] for counted in coverage["views"])
-    return Counter(place // strip.height for place in places), views
+    boxes = [np.add(finding["box"], (*pan.corners[finding["frame"]], 0, 0)) for finding in messages["finding"]]
+    return boxes, sum(views["count"] for coverage in messages["coverage"] for views in coverage["views"])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=os.environ.get("TEASCOUT_DATA"), help="the folder that holds bush")
+    parser.add_argument("--data", type=Path, default=os.environ.get("TEASCOUT_DATA"), help="holds canopy")
     parser.add_argument("--split", default="val", choices=("val", "test"), help="tune on val; use test only to report")
     parser.add_argument("--model", type=Path)
-    parser.add_argument("--height", type=int, nargs="+", default=[640, 1080], help="of the frames; photos are 640")
+    parser.add_argument("--step", type=int, nargs="+", default=[STEP_PX], help="pixels from one frame to the next")
+    parser.add_argument("--films", type=Path, help="a folder that keeps the videos for the next run")
     arguments = parser.parse_args()
     if not arguments.data:
         parser.error("give --data")
     options = ["--model", arguments.model] if arguments.model else []
-    sick, healthy = (photos_of(arguments.data / "bush" / arguments.split, sick) for sick in (True, False))
-    print("| Frame | Sick photos found | Findings on each | For 100 healthy | Views at 1, 3 and 10 times the speed |")
-    print("|---|---|---|---|---|")
-    for height in arguments.height:
-        found, false = (patrol(Strip(photos, height, FRAMES_A_PHOTO), options)[0] for photos in (sick, healthy))
-        mixed = [photo for pair in zip(sick, healthy, strict=False) for photo in pair][:SPEED_PHOTOS]
-        views = [patrol(Strip(mixed, height, frames), options)[1] for frames in SPEEDS]
-        figures = (
-            f"{Strip(sick, height, 1).width}x{height}",
-            f"{len(found) / len(sick):.1%} of {len(sick)}",
-            f"{found.total() / max(len(found), 1):.2f}",
-            f"{100 * false.total() / len(healthy):.1f}",
-            ", ".join(map(str, views)),
-        )
-        print(f"| {' | '.join(figures)} |", flush=True)
+    pictures = pictures_of(arguments.data / "canopy" / arguments.split)
+    height, width = Pan.over(pictures).picture(0).shape[:2]
+    row = Row(arguments.data / "canopy", pictures, width, height)
+    print("| Source | Lesions found | On each | On minor damage | False | Views |\n|---|---|---|---|---|---|")
+    print(f"| {len(pictures)} stills | {row.score(in_stills(pictures, width, options))} | |", flush=True)
+    for step_px in arguments.step:
+        with tempfile.TemporaryDirectory() as scratch:
+            film = (arguments.films or Path(scratch)) / f"{arguments.split}-{step_px}.mp4"
+            boxes, views = in_pan(Pan.over(pictures, is_rough=True, step_px=step_px), film, options)
+        print(f"| A pan at {step_px} px a frame | {row.score(boxes)} | {views} |", flush=True)
 
 
 if __name__ == "__main__":

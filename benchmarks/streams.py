@@ -1,4 +1,4 @@
-"""`edge run` on video files and live streams that pan over real photos. Needs ffmpeg, and an RTSP server for H.264.
+"""`edge run` on video files and live streams that pan over real canopy. Needs ffmpeg, and an RTSP server for H.264.
 
 The camera, the subscriber and, for a live node, its dashboard all run on the node's cores.
 """
@@ -11,32 +11,32 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, cycle, islice
+from itertools import cycle, islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from benchmarks.inputs import CODECS, write_film
-from benchmarks.strips import Strip, photos_of
+from benchmarks.strips import Pan, pictures_of
 from benchmarks.timing import pss_mb
+from engine.images.resize import resize
 from tests.support.cameras import mjpeg_camera
 from tests.support.processes import dashboard, free_endpoint, receive, started, subscriber
 from tests.support.system_parts import rtsp_camera
 
-FPS, FILM_FRAMES, FRAMES_A_PHOTO = 30, 240, 20
+FPS, FILM_FRAMES = 30, 240
 SETTLE_S = 3
 
 
 def film_of(data: Path, height: int, codec: str, folder: Path) -> Path:
-    """There and back over sick and healthy photos in turn, so that it can be played in a loop."""
-    path = folder / f"{height}-{codec}.mov"
+    """There and back, so that it can be played in a loop."""
+    path, size = folder / f"{height}-{codec}.mov", (height * 16 // 9 // 2 * 2, height)
     if not path.exists():
-        photos = [*chain(*zip(*(photos_of(data / "bush" / "val", sick) for sick in (True, False)), strict=False))]
-        strip = Strip(photos, height, FRAMES_A_PHOTO)
-        frames = [cv2.imencode(".jpg", frame)[1] for frame in islice(strip.frames(), FILM_FRAMES // 2 + 1)]
+        pan = Pan.over(pictures_of(data / "canopy" / "val"), is_rough=True)
+        frames = [cv2.imencode(".jpg", frame)[1] for frame in islice(pan.frames(), FILM_FRAMES // 2 + 1)]
         decoded = (cv2.imdecode(jpeg, cv2.IMREAD_COLOR) for jpeg in frames + frames[-2:0:-1])
-        write_film(path, decoded, strip.width, height, codec, FPS)
+        write_film(path, (resize(frame, *size) for frame in decoded), *size, codec, FPS)
     return path
 
 
@@ -77,7 +77,7 @@ def watch(camera: object, seconds: float, settle_s: float, *options: object) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=os.environ.get("TEASCOUT_DATA"), help="the folder that holds bush")
+    parser.add_argument("--data", type=Path, default=os.environ.get("TEASCOUT_DATA"), help="holds canopy")
     parser.add_argument("--height", type=int, nargs="+", default=[480, 1080, 2160])
     parser.add_argument("--codec", nargs="+", choices=CODECS, default=[*CODECS])
     parser.add_argument("--seconds", type=float, default=30, help="of each live stream")

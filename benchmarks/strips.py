@@ -1,61 +1,65 @@
-"""Patrol videos made by panning over real photos that are laid side by side."""
+"""Patrol videos, made by panning over pictures that are laid side by side and unscaled."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from engine.results import HEALTHY, is_damage
+from benchmarks.inputs import write_film
 
-FPS = 10
-STOP_FRAMES = 50
-SHAKE_SHARE, SENSOR_NOISE = 0.008, 2
+WIDTH, HEIGHT, FPS, STEP_PX = 1920, 1080, 30, 20
+SHAKE_PX, SENSOR_NOISE = 4, 2
+EXPOSURE = 0.25  # of a frame's time, so 1/120 s: the share of each step that is smeared
 
 
-def photos_of(split: Path, sick: bool) -> list[Path]:
-    """Shuffled, because neighbours by name are bursts of one leaf."""
-    photos = sorted(split.glob("*/*.jpg"))
-    photos = [path for path in photos if (is_damage(path.parent.name) if sick else path.parent.name == HEALTHY)]
-    random.Random(0).shuffle(photos)
-    return photos
+def pictures_of(split: Path) -> list[Path]:
+    """Shuffled, because neighbours by name are overlapping crops of one picture."""
+    pictures = sorted(split.glob("*.jpg"))
+    random.Random(0).shuffle(pictures)
+    return pictures
 
 
 @dataclass(frozen=True)
-class Strip:
-    """One row of photos as high as the 16:9 frame. The camera shakes throughout, and stops once halfway."""
+class Pan:
+    """Along the middle of a row of pictures of one size. A rough pan has shake, motion blur and a sensor's noise."""
 
-    photos: list[Path]
-    height: int
-    frames_a_photo: float
+    picture: Callable[[int], np.ndarray]
+    count: int
+    is_rough: bool = False
+    step_px: int = STEP_PX
+    size: tuple[int, int] = (WIDTH, HEIGHT)
 
-    @property
-    def width(self) -> int:
-        return self.height * 16 // 9 // 2 * 2
+    @classmethod
+    def over(cls, pictures: list[Path], is_rough: bool = False, step_px: int = STEP_PX) -> "Pan":
+        return cls(lru_cache(4)(lambda index: cv2.imread(str(pictures[index]))), len(pictures), is_rough, step_px)
 
-    def corners(self) -> list[tuple[int, int]]:
-        """Where each frame's top left corner is on the strip."""
-        end = len(self.photos) * self.height - self.width
-        lefts = np.linspace(0, end, round(end / self.height * self.frames_a_photo) + 1)
-        lefts = np.insert(lefts, len(lefts) // 2, [lefts[len(lefts) // 2]] * STOP_FRAMES)
-        shake = np.random.default_rng(0).normal(0, SHAKE_SHARE * self.height, (len(lefts), 2))
-        return [(int(np.clip(left + x, 0, end)), round(y)) for left, (x, y) in zip(lefts, shake, strict=True)]
+    @cached_property
+    def corners(self) -> np.ndarray:
+        """Where each frame's top left corner is on the row."""
+        height, width = self.picture(0).shape[:2]
+        room = self.count * width - self.size[0], height - self.size[1]
+        corners = np.array([(left, room[1] // 2) for left in range(0, room[0] + 1, self.step_px)])
+        shake = np.random.default_rng(0).normal(0, SHAKE_PX * self.is_rough, corners.shape)
+        return np.clip(corners + shake.round().astype(int), 0, room)
 
     def frames(self) -> Iterator[np.ndarray]:
-        side = self.height
-        photo = lru_cache(8)(lambda index: cv2.resize(cv2.imread(str(self.photos[index])), (side, side)))
-        grain = np.random.default_rng(0).integers(0, 2 * SENSOR_NOISE + 1, (side + 7, self.width, 3), np.uint8)
-        for number, (left, top) in enumerate(self.corners()):
-            row = cv2.hconcat([photo(index) for index in range(left // side, (left + self.width - 1) // side + 1)])
-            frame = row[max(top, 0) : side + min(top, 0), left % side : left % side + self.width]
-            frame = cv2.copyMakeBorder(frame, max(-top, 0), max(top, 0), 0, 0, cv2.BORDER_REFLECT)
-            yield cv2.add(frame, grain[number % 7 : number % 7 + side])
+        (width, height), side = self.size, self.picture(0).shape[1]
+        grain = np.random.default_rng(0).integers(0, 2 * SENSOR_NOISE + 1, (height + 7, width, 3), np.uint8)
+        steps = np.diff(self.corners, axis=0, prepend=self.corners[:1])
+        for number, (left, top) in enumerate(self.corners.tolist()):
+            shown = range(left // side, (left + width - 1) // side + 1)
+            frame = cv2.hconcat(
+                [self.picture(n)[top : top + height, max(left - n * side, 0) : left + width - n * side] for n in shown]
+            )
+            if self.is_rough:
+                smear = np.maximum(np.rint(EXPOSURE * np.abs(steps[number])), 1).astype(int).tolist()
+                frame = cv2.add(cv2.blur(frame, smear), grain[number % 7 : number % 7 + height])
+            yield frame
 
-    def write(self, path: Path) -> None:
-        writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), FPS, (self.width, self.height))
-        for frame in self.frames():
-            writer.write(frame)
-        writer.release()
+    def write(self, path: Path) -> Path:
+        """As H.264, at a network camera's bit rate. Needs ffmpeg."""
+        return write_film(path, self.frames(), *self.size, "H.264", FPS)

@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ import zmq
 
 from edge.evidence import jpeg_of
 from edge.position.fixes import Position, position_fields
-from engine.images.drawing import draw_canopy
+from engine.images.drawing import draw_blighted, draw_canopy
 
-WIDTH, HEIGHT, FPS, STEP_PX, LEAF_PX = 1280, 720, 8, 128, 300
-PANEL_PX = 640
+WIDTH, HEIGHT, FPS, STEP_PX, LEAF_PX = 1280, 720, 8, 128, 110
+PANELS, PANEL_PX = 5, 640
+LESIONS = ((170, 180), (450, 520)), ((320, 360),), ((480, 150), (140, 400), (400, 590))  # on each spotted panel
 PANELS_A_ROW, ROWS_A_BLOCK = 4, 3
 FRAMES_A_ROW = PANELS_A_ROW * PANEL_PX // STEP_PX
 SPOTTED_ONE_IN = (6, 2, 0, 4, 12)  # of the panels in each block that is visited
@@ -37,6 +38,13 @@ def made_up_blocks() -> bytes:
     return json.dumps({"type": "FeatureCollection", "features": features}).encode()
 
 
+@cache
+def drawn_panels() -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The clean ones, and the same with lesions."""
+    clean = np.hsplit(draw_canopy(PANELS * PANEL_PX, HEIGHT, 3, LEAF_PX), PANELS)
+    return clean, [draw_blighted(one, LESIONS[n % len(LESIONS)], LEAF_PX, n) for n, one in enumerate(clean)]
+
+
 class DemoRobot:
     """Goes round for ever, and speaks as docs/cameras.md asks of a real one."""
 
@@ -54,12 +62,6 @@ class DemoRobot:
         self._done.set()
         self._thread.join(1)
 
-    @cached_property
-    def _panels(self) -> list[np.ndarray]:
-        """Three clean ones, then three with spots."""
-        strips = (draw_canopy(3 * PANEL_PX, HEIGHT, seed, LEAF_PX, spots) for seed, spots in ((3, np.inf), (4, 0)))
-        return [panel for strip in strips for panel in np.hsplit(strip, 3)]
-
     def _drive(self) -> None:
         number = 0
         with self._context, self._socket:
@@ -72,13 +74,13 @@ class DemoRobot:
 
     def _frame(self, number: int) -> bytes:
         first, left = divmod(number * STEP_PX, PANEL_PX)
-        panels = [self._panels[_panel_at(place)] for place in range(first, first + WIDTH // PANEL_PX + 1)]
+        panels = [_panel_at(place) for place in range(first, first + WIDTH // PANEL_PX + 1)]
         return jpeg_of(np.hstack(panels)[:, left : left + WIDTH])
 
 
-def _panel_at(place: int) -> int:
+def _panel_at(place: int) -> np.ndarray:
     one_in = SPOTTED_ONE_IN[place // (PANELS_A_ROW * ROWS_A_BLOCK) % len(SPOTTED_ONE_IN)]
-    return place % 3 + 3 * bool(one_in and place % one_in == one_in // 2)
+    return drawn_panels()[bool(one_in and place % one_in == one_in // 2)][place % PANELS]
 
 
 def _note(number: int) -> dict[str, Any]:

@@ -27,11 +27,9 @@ from edge.vitals import free_disk_mb, temperature_c
 from engine.diagnoser import Diagnoser
 from engine.errors import BackendError, TeascoutError
 from engine.images.drawing import draw_canopy
-from engine.images.pictures import read_picture
-from engine.preprocessing.inputs import Preprocessing
-from engine.preprocessing.quality import find_fault
+from engine.images.resize import resize
+from engine.preprocessing.quality import VIEW_PX, find_fault
 from engine.runners.choice import JETSON_RELEASE, gpu_device, tensorrt_expected
-from engine.runners.reference import check_reference
 
 LEAST_FREE_MB, HOT_C = 500, 90
 FIX_WAIT_S = 5.0
@@ -148,7 +146,7 @@ def _camera(settings: Settings) -> Verdict:
     with ExitStack() as stack:
         if robot := open_robot(settings):
             stack.callback(robot.close)
-        source, stop = choose_source(settings, read_picture, robot), threading.Event()
+        source, stop = choose_source(settings, robot), threading.Event()
         timer = threading.Timer(settings.open_within_s + 1, stop.set)
         timer.start()
         stack.callback(timer.cancel)
@@ -157,7 +155,7 @@ def _camera(settings: Settings) -> Verdict:
             return Verdict("FAIL", source.trouble or f"{source.name} gives no frame; stop any node that is using it")
         picture = pending().picture
     gives = f"{source.name} gives {source.mode or f'{picture.width}x{picture.height}'}"
-    if fault := find_fault(Preprocessing().resize(picture.pixels)):
+    if fault := find_fault(resize(picture.pixels, VIEW_PX, VIEW_PX)):
         return Verdict("note", f"{gives}, but its first frame is {fault}; see `edge calibrate camera`")
     return Verdict("ok", gives)
 
@@ -166,7 +164,7 @@ def _position(settings: Settings) -> Verdict:
     if not settings.gps:
         return Verdict("note", "no gps is set, so only a robot, a photo or a video's log can place a finding")
     is_file = settings.camera and (os.path.isfile(settings.camera) or os.path.isdir(settings.camera))
-    source = choose_source(settings if is_file else settings.model_copy(update={"camera": "/dev/video0"}), read_picture)
+    source = choose_source(settings if is_file else settings.model_copy(update={"camera": "/dev/video0"}))
     with closing(Locator(settings, source, Clock(), None)) as locator:
         if locator.name != "receiver":
             return Verdict("ok", settings.gps)
@@ -191,10 +189,10 @@ def _dashboard(settings: Settings) -> Verdict:
 def _model(settings: Settings) -> Verdict:
     with Diagnoser(settings.model, settings.backend, settings.precision) as diagnoser:
         runner, frame = diagnoser.runner, draw_canopy(960, 540, seed=1)
-        check_reference(runner, diagnoser.bundle)
+        diagnoser.check()
         started = time.monotonic()
         diagnoser.diagnose(frame)
-        took = f"{(time.monotonic() - started) * 1000:.0f} ms a view"
+        took = f"{(time.monotonic() - started) * 1000:.0f} ms a frame"
         return Verdict(
             "ok", f"{diagnoser.bundle.id} gives its reference answers in {runner.precision} on {runner.backend}, {took}"
         )

@@ -13,9 +13,8 @@ from edge.position.fixes import position_fields
 
 if TYPE_CHECKING:
     from edge.capture.frames import Moment
-    from edge.findings.looks import Look
-    from edge.pipeline import Result
-    from engine.results import Diagnosis, Tile
+    from edge.findings.observations import Observation
+    from engine.results import Diagnosis, Spot, Tile
 
 VERSION = 1
 DIAGNOSIS, FINDING, COVERAGE, STATUS, PREVIEW = "diagnosis", "finding", "coverage", "status", "preview"
@@ -46,18 +45,17 @@ class Composer:
         self.node, self.camera, self.run = node or socket.gethostname(), camera, uuid.uuid4().hex
         self._sent: Counter[str] = Counter()
 
-    def diagnosis(self, result: "Result") -> Message:
+    def diagnosis(self, observation: "Observation", diagnosis: "Diagnosis") -> Message:
         return {
-            **self._about(DIAGNOSIS, result.look.moment),
-            **verdict_fields(result.diagnosis),
-            "tiles": _tiles(result.look),
-            "latency_ms": round(result.latency_ms, 2),
+            **self._about(DIAGNOSIS, observation.moment),
+            **verdict_fields(diagnosis),
+            **_tiles_and_spots(observation, diagnosis),
+            "latency_ms": round((time.monotonic() - observation.moment.monotonic_s) * 1000, 2),
         }
 
-    def preview(self, look: "Look", focus: float, is_published: bool) -> Message:
-        region = [*look.corner, look.picture.width, look.picture.height]
-        about = self._about(PREVIEW, look.moment, is_published)
-        return {**about, "region": region, "tiles": _tiles(look), "focus": round(focus, 1)}
+    def preview(self, observation: "Observation", diagnosis: "Diagnosis", focus: float, is_published: bool) -> Message:
+        about, region = self._about(PREVIEW, observation.moment, is_published), [*observation.corner, *observation.size]
+        return {**about, "region": region, **_tiles_and_spots(observation, diagnosis), "focus": round(focus, 1)}
 
     def record(self, record: Record) -> Message:
         about = self._about(record.topic, record.moment, is_published=not record.revision)
@@ -97,10 +95,20 @@ def to_json(message: Message) -> str:
     return json.dumps(message, separators=(",", ":"), allow_nan=False)
 
 
-def verdict_fields(verdict: "Diagnosis | Tile") -> Message:
+def verdict_fields(verdict: "Diagnosis | Tile | Spot") -> Message:
     confidence = None if verdict.confidence is None else round(verdict.confidence, 4)
     return {"status": verdict.status, "label": verdict.label, "confidence": confidence}
 
 
-def _tiles(look: "Look") -> list[Message]:
-    return [{"box": list(look.in_frame(tile.box)), **verdict_fields(tile)} for tile in look.tiles]
+def spot_fields(spot: "Spot") -> Message:
+    candidates = [{"label": one.label, "probability": round(one.probability, 4)} for one in spot.candidates]
+    more = {"area_px": spot.area_px, "candidates": candidates, "track": spot.track}
+    return {"box": list(spot.box), **verdict_fields(spot), **more}
+
+
+def _tiles_and_spots(observation: "Observation", diagnosis: "Diagnosis") -> Message:
+    in_frame = observation.in_frame
+    return {
+        "tiles": [{"box": list(in_frame(tile.box)), **verdict_fields(tile)} for tile in diagnosis.tiles],
+        "spots": [{**spot_fields(spot), "box": list(in_frame(spot.box))} for spot in diagnosis.spots],
+    }

@@ -9,7 +9,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from edge.capture.frames import Source
+from edge.capture.drawn import DrawnVideo
+from edge.capture.frames import Moment, Source
 from edge.capture.pace import Pace
 from edge.capture.recorder import Recorder
 from edge.capture.robot import Robot
@@ -18,15 +19,17 @@ from edge.delivery import protocol
 from edge.delivery.courier import Courier
 from edge.delivery.keeper import Keeper
 from edge.delivery.outbox import Outbox
-from edge.evidence import PREVIEW_PX, focus_of, jpeg_of
+from edge.evidence import PREVIEW_PX, focus_of, jpeg_of, reduced
+from edge.findings.observations import Observation
 from edge.findings.survey import Survey
 from edge.link.publisher import POLL_MS, Publisher
 from edge.messages import COVERAGE, DIAGNOSIS, FINDING, PREVIEW, STATUS, Composer, Message, Record
-from edge.pipeline import Pipeline, Result
+from edge.pipeline import ForgivenError, Pipeline
 from edge.position.fixes import position_fields
 from edge.switching import Switch
 from edge.vitals import Metrics, free_disk_mb, notify_systemd, temperature_c
 from engine.errors import TeascoutError
+from engine.results import Diagnosis
 
 STATUS_EVERY_S = 1.0
 PREVIEW_FPS = 2.0
@@ -54,6 +57,7 @@ class Parts:
     switch: Switch | None
     robot: Robot | None
     recorder: Recorder | None
+    drawn: DrawnVideo | None
     metrics: Metrics | None
     frame_period_s: float  # that `max_fps` asks for
 
@@ -65,7 +69,7 @@ class Node:
         self.errors = self.findings = self.views = 0
         self.undelivered = 0
         self._last_error: str | None = None
-        self._last: Result | None = None
+        self._last: Moment | None = None
         self._latencies_ms: list[float] = []
         self._previews = Pace(PREVIEW_FPS)
         self._reported_at, self._frames_reported, self._offered_reported = time.monotonic(), 0, 0
@@ -103,49 +107,63 @@ class Node:
 
     def _diagnose(self) -> None:
         parts, rest_at_s = self._parts, math.inf
-        with closing(parts.pipeline.results(self._stop)) as results:
-            for result in results:
-                records: list[Record] = []
-                if isinstance(result, TeascoutError):
-                    self._note_error(result)
-                elif result:
-                    records = self._take(result)
+        with closing(parts.pipeline.observations(self._stop)) as observations:
+            for observation in observations:
+                has_searched = None
+                if isinstance(observation, TeascoutError):
+                    self._note_error(observation)
+                elif observation:
+                    self._take(observation)
+                    has_searched = observation.diagnoser if observation.search else None
                     rest_at_s = time.monotonic() + REST_AFTER_S + parts.frame_period_s
                 elif parts.source.is_live and time.monotonic() > rest_at_s:
-                    records, rest_at_s = parts.survey.rest(), math.inf
-                self._keep(records)
+                    self._keep(parts.survey.rest())
+                    rest_at_s = math.inf
+                self._keep(parts.survey.take_records())
                 if parts.switch:
-                    parts.switch.tend(result.diagnoser if isinstance(result, Result) else None)
+                    parts.switch.tend(has_searched)
                 self._report_if_due("paused" if parts.robot and parts.robot.paused else "running")
         # A file that is broken off reports nothing half seen: the run that finishes it must give the same records.
         if not parts.source.is_live and not self._stop.is_set():
             self._keep(parts.survey.rest())
 
-    def _take(self, result: Result) -> list[Record]:
-        parts, look = self._parts, result.look
-        if result.diagnoser.bundle.id != parts.composer.model:  # what the last model saw goes out under its own name
+    def _take(self, observation: Observation) -> None:
+        parts, model = self._parts, observation.diagnoser.bundle.id
+        if model != parts.composer.model:  # what the last model saw goes out under its own name
             self._keep(parts.survey.rest())
-            parts.composer.model = result.diagnoser.bundle.id
-        parts.publisher.publish(DIAGNOSIS, parts.composer.diagnosis(result))
-        self.statuses[result.diagnosis.status] += 1
-        self._latencies_ms.append(result.latency_ms)
-        self._last = result
+            parts.survey.forget_verdicts()
+            parts.composer.model = model
+        try:
+            diagnosis = parts.survey.see(observation)
+        except ForgivenError as error:
+            self._note_error(error)
+        else:
+            if diagnosis:
+                self._tell(observation, diagnosis)
+
+    def _tell(self, observation: Observation, diagnosis: Diagnosis) -> None:
+        parts, moment = self._parts, observation.moment
+        parts.publisher.publish(DIAGNOSIS, message := parts.composer.diagnosis(observation, diagnosis))
+        self.statuses[diagnosis.status] += 1
+        self._latencies_ms.append(message["latency_ms"])
+        self._last = moment
         if not parts.source.is_live:
             parts.source.state = "ok"
         if self._previews.takes(time.monotonic()):
-            self._preview(result)
-        if parts.recorder and not look.is_blind and parts.recorder.is_due(look.at_s):
-            when = look.moment.taken or parts.clock.at(look.moment.monotonic_s)
-            tag = f"{(look.moment.recording or parts.composer.run)[:8]}-{look.moment.index}"
-            parts.recorder.keep(result.upright.pixels, when, tag, wait=not parts.source.is_live)
-        return parts.survey.see_photo(look) if parts.source.is_photos else parts.survey.see(look)
+            self._preview(observation, diagnosis)
+        if parts.drawn:
+            parts.drawn.save(observation.picture.pixels, diagnosis)
+        if parts.recorder and diagnosis.status != "unusable" and parts.recorder.is_due(moment.at_s):
+            when = moment.taken or parts.clock.at(moment.monotonic_s)
+            tag = f"{(moment.recording or parts.composer.run)[:8]}-{moment.index}"
+            parts.recorder.keep(observation.upright.pixels, when, tag, wait=not parts.source.is_live)
 
-    def _preview(self, result: Result) -> None:
-        publisher, courier, look = self._parts.publisher, self._parts.courier, result.look
+    def _preview(self, observation: Observation, diagnosis: Diagnosis) -> None:
+        publisher, courier, pixels = self._parts.publisher, self._parts.courier, observation.picture.pixels
         is_subscribed = publisher.subscribers(topic=PREVIEW) > 0
         if is_subscribed or (courier and courier.is_watched):
-            message = self._parts.composer.preview(look, focus_of(look.picture.pixels), is_subscribed)
-            jpeg = jpeg_of(look.picture.pixels, PREVIEW_PX, quality=70)
+            message = self._parts.composer.preview(observation, diagnosis, focus_of(pixels), is_subscribed)
+            jpeg = jpeg_of(diagnosis.draw(reduced(pixels, PREVIEW_PX)), quality=70)
             if is_subscribed:
                 publisher.publish(PREVIEW, message, jpeg)
             if courier and courier.is_watched:
@@ -207,7 +225,7 @@ class Node:
 
     def _camera_fields(self, now: float) -> Message:
         source, runner, frames = self._parts.source, self._parts.pipeline.diagnoser.runner, self.statuses.total()
-        passed_s, last = max(now - self._reported_at, 1e-3), self._last and self._last.look.moment
+        passed_s, last = max(now - self._reported_at, 1e-3), self._last
         fields = {
             "source": source.name,
             "camera_state": source.state,
@@ -221,7 +239,7 @@ class Node:
             "frames": frames,
             "dropped": source.dropped,
             "reopened": source.reopened,
-            "untracked": self._parts.survey.untracked,
+            "untracked": self._parts.pipeline.follower.untracked,
             "errors": self.errors,
             "last_error": self._last_error,
             "frame_age_ms": last and round((now - last.monotonic_s) * 1000),

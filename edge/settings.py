@@ -21,7 +21,7 @@ else:
 FORMAT_VERSION = 1
 PREFIX = "TEASCOUT_"
 MAX_FILE_BYTES = 1 << 20
-PATH_KEYS = ("model", "state", "record")
+PATH_KEYS = ("model", "state", "record", "save")
 PATH_OR_ADDRESS_KEYS = ("camera", "gps")
 
 
@@ -74,6 +74,7 @@ class Settings(BaseModel):
     record: Path | None = None
     record_every_s: Positive = 10
     record_quota_mb: Positive = 2000
+    save: Path | None = None
     robot: str | None = None
 
     model: Path | None = None

@@ -10,9 +10,8 @@ from edge.delivery.inbox import Inbox, Order
 from edge.delivery.protocol import FAILED, RUNNING, TRYING
 from edge.pipeline import Pipeline
 from engine.diagnoser import Diagnoser
-from engine.runners.reference import check_reference, reference_views
 
-TRIAL_FRAMES = 20
+TRIAL_FRAMES = 20  # that it searches
 
 OpenModel = Callable[[Path], Diagnoser]
 
@@ -41,14 +40,14 @@ class Switch:
         self._frames = 0
         pipeline.forgives = self._forgives
 
-    def tend(self, has_judged: Diagnoser | None) -> None:
-        """From the node's loop, with the model that has just judged a frame, if one has."""
+    def tend(self, has_searched: Diagnoser | None) -> None:
+        """From the node's loop, with the model that has just searched a frame, if one has."""
         if not self._order:
             if order := self.inbox.to_build():
                 self._order, self._built = order, Future()
                 threading.Thread(target=self._build, args=(order, self._built), name="build", daemon=True).start()
         elif self._tried:
-            self._frames += has_judged is self._tried
+            self._frames += has_searched is self._tried
             if self._failure or not self.inbox.is_current(self._order):
                 self._end(FAILED, f"it failed on a frame: {self._failure}")
             elif self._frames >= TRIAL_FRAMES:
@@ -70,8 +69,7 @@ class Switch:
         path, diagnoser = self.inbox.path_of(order.sha256), None
         try:
             diagnoser = self._open_model(path)
-            check_reference(diagnoser.runner, diagnoser.bundle)
-            diagnoser.diagnose(reference_views(diagnoser.bundle.preprocessing)[-1])
+            diagnoser.check()
         except Exception as error:  # a runtime raises errors of its own for a network that it cannot take
             if diagnoser:
                 diagnoser.close()

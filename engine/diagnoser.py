@@ -1,7 +1,6 @@
 """A picture in, a diagnosis out."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,7 @@ from engine.postprocessing.search import Search
 from engine.preprocessing.pyramid import DECODED_SIDE
 from engine.preprocessing.quality import NO_LIMITS, USUAL_LIMITS, QualityLimits
 from engine.preprocessing.visushrink import check_image
-from engine.results import Diagnosis, Spot, Tile, sigmoid
+from engine.results import Diagnosis, Spot
 from engine.runners.base import Outputs, Runner
 from engine.runners.choice import open_runners
 from engine.runners.reference import check_reference
@@ -101,7 +100,7 @@ class Diagnoser:
         looks = self.assess(search.picture, search.proposals, trace, alone)
         with timed("verdict", trace):
             spots = [spot for look in looks if (spot := self.spot_of([look]))]
-            return Diagnosis.of([_less_sure(tile, looks) for tile in search.tiles], spots)
+            return Diagnosis.of(search.ground(looks), spots)
 
     def check(self) -> float:
         """The networks' largest error on their reference inputs. Raises BackendError if one is past its tolerance."""
@@ -137,11 +136,3 @@ class Diagnoser:
     def _check_open(self) -> None:
         if self.runner.closed:
             raise TeascoutError("this Diagnoser is closed; make a new one")
-
-
-def _less_sure(tile: Tile, looks: Sequence[Assessment]) -> Tile:
-    """A healthy tile is no surer than the closest call in it."""
-    if tile.status != "healthy" or tile.confidence is None:
-        return tile
-    passed = (look.logit for look in looks if look.logit <= 0 and tile.box.holds(*look.proposal.box.centre))
-    return replace(tile, confidence=min(tile.confidence, sigmoid(-max(passed, default=-np.inf))))

@@ -39,6 +39,7 @@ class Moment:
 class Frame:
     moment: Moment
     picture: Picture
+    is_last: bool = False  # of a video
 
     def ready(self) -> "Frame":
         """Stands as the `PendingFrame` of a source that decodes as it reads."""

@@ -11,7 +11,7 @@ from edge.capture.frames import SourceError
 from edge.state import StateError, read_versioned, versioned
 from engine.images.pictures import Picture
 from engine.images.tiling import Box, Tiles, grid_for_side
-from engine.preprocessing.quality import USUAL_LIMITS, QualityLimits
+from engine.preprocessing.quality import USUAL_LIMITS, VIEW_PX, QualityLimits
 from engine.runtime.atomic import replacing
 
 FORMAT_VERSION = 1
@@ -54,7 +54,8 @@ class CameraCalibration:
 class Framing:
     rotation: int = 0  # clockwise
     roi: tuple[int, int, int, int] | None = None  # in the upright frame
-    views_across: float | None = None  # how many views of the model's scale span the upright frame's width
+    canopy_width_m: float | None = None  # that the upright frame shows
+    view_width_m: float = 0.2
     calibration: CameraCalibration = CameraCalibration()
 
     def upright(self, picture: Picture) -> Picture:
@@ -77,8 +78,12 @@ class Framing:
             )
         return Box(*self.roi)
 
-    def grid(self, frame_width: int, region: Box, tiles: Tiles, input_px: int) -> Tiles:
-        """A tile smaller than the network's input would only be blown up."""
-        if tiles != "auto" or not self.views_across:
+    def grid(self, frame_width: int, region: Box, tiles: Tiles) -> Tiles:
+        """A tile smaller than the quality gate's view would only be blown up."""
+        if tiles != "auto" or not self.canopy_width_m:
             return tiles
-        return grid_for_side(region.width, region.height, max(frame_width / self.views_across, input_px))
+        side = frame_width * self.view_width_m / self.canopy_width_m
+        return grid_for_side(region.width, region.height, max(side, VIEW_PX))
+
+    def width_m(self, frame_width: int, region: Box) -> float | None:
+        return self.canopy_width_m and self.canopy_width_m * region.width / frame_width

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,10 @@ from edge.capture.frames import Frame, Frames, Moment, Source, SourceError
 from edge.position.fixes import from_geotag
 from engine.errors import TeascoutError
 from engine.images.folders import find_pictures
-from engine.images.pictures import Picture
+from engine.images.pictures import read_picture
+from engine.preprocessing.pyramid import DECODED_SIDE
+
+DRAWN_ENDING = ".spots.jpg"  # of what `--save` writes, which is passed over in a folder
 
 
 class Photos(Source):
@@ -20,9 +23,9 @@ class Photos(Source):
 
     is_photos = True
 
-    def __init__(self, paths: Sequence[Path], read: Callable[[Path], Picture]) -> None:
+    def __init__(self, paths: Sequence[Path]) -> None:
         self.name = ", ".join(map(path_text, paths))
-        self._paths, self._read = paths, read
+        self._paths = paths
 
     def frames(self, stop: threading.Event) -> Frames:
         for index, found in enumerate(self._search()):
@@ -35,15 +38,16 @@ class Photos(Source):
                 continue
             empty = True
             for found in find_pictures(path):
-                empty = False
-                yield found
+                if isinstance(found, TeascoutError) or not found.name.endswith(DRAWN_ENDING):
+                    empty = False
+                    yield found
             if empty:
                 yield SourceError(f"{path}: no pictures in this folder; give one with JPEG, PNG, HEIC or the like")
 
     def _load(self, found: Path | TeascoutError, index: int) -> Frame:
         if isinstance(found, TeascoutError):
             raise found
-        picture = self._read(found)
+        picture = read_picture(found, DECODED_SIDE)
         taken, position = picture.taken or modified_at(found), from_geotag(picture.geotag or {})
         return Frame(Moment(path_text(found), index, taken, position=position, recording=fingerprint(found)), picture)
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 from edge.capture.devices import Device, has_gstreamer, stream_name
@@ -14,7 +13,6 @@ from edge.capture.video import VIDEO_SUFFIXES, Video
 from edge.link.keys import Keys
 from edge.settings import Settings
 from edge.state import state_folder
-from engine.images.pictures import Picture
 
 STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https")
 ZEROMQ_SCHEMES = ("tcp://", "ipc://")
@@ -34,7 +32,7 @@ def open_robot(settings: Settings) -> Robot | None:
     return Robot(settings.robot, keys, settings.row) if settings.robot else None
 
 
-def choose_source(settings: Settings, read_photo: Callable[[Path], Picture], robot: Robot | None = None) -> Source:
+def choose_source(settings: Settings, robot: Robot | None = None) -> Source:
     def camera(name: str, address: str) -> Source:
         device = Device(address, *settings.size, settings.camera_fps, settings.exposure_ms)
         return LiveCamera(name, device, settings.max_fps, settings.open_within_s, settings.frozen_after_s)
@@ -44,7 +42,7 @@ def choose_source(settings: Settings, read_photo: Callable[[Path], Picture], rob
         raise SourceError(f"no camera is set; give --camera with {KINDS}")
     if re.fullmatch("[0-9]{1,2}", text):
         if os.path.exists(text) and not os.path.exists(f"/dev/video{int(text)}"):
-            return Photos([Path(text)], read_photo)  # such as the folder of row 12
+            return Photos([Path(text)])  # such as the folder of row 12
         return camera(text, f"/dev/video{int(text)}")
     if robot and text.startswith(ZEROMQ_SCHEMES):
         return RobotCamera(robot, settings.frozen_after_s)
@@ -65,4 +63,4 @@ def choose_source(settings: Settings, read_photo: Callable[[Path], Picture], rob
         raise SourceError(f"{shown}: no such file or folder; give {KINDS}")
     if path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES:
         return Video(path, settings.max_fps, settings.started)
-    return Photos([path], read_photo)
+    return Photos([path])

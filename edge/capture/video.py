@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import count
 from pathlib import Path
@@ -38,6 +39,7 @@ class Video(Source):
             raise SourceError(f"{self.name}: its path is not valid UTF-8; rename it")
         self._capture = cv2.VideoCapture(str(location), cv2.CAP_FFMPEG)
         self._rate = max(self._capture.get(cv2.CAP_PROP_FPS), 1e-3)
+        self.fps = min(self._rate, max_fps or self._rate)
         self.length_s = min(max(self._capture.get(cv2.CAP_PROP_FRAME_COUNT), 0) / self._rate, MAX_LENGTH_S)
         stated = stated_start(path, self.length_s)
         self.start = started or stated or modified_at(path) - timedelta(seconds=self.length_s)
@@ -53,6 +55,7 @@ class Video(Source):
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         rate, length_s, recording, pace = self._rate, self.length_s, fingerprint(self.path), Pace(self._max_fps)
         reached_s, broken = 0.0, 0
+        held: Frame | None = None  # until it is known whether another follows
         for index in count():
             # A damaged frame fails to read just as the end does, but frames follow it.
             for failures in range(READS_PAST_DAMAGE):  # noqa: B007
@@ -69,8 +72,12 @@ class Video(Source):
             if ok:
                 taken = self.start + timedelta(seconds=at_s)
                 moment = Moment(self.name, index, taken, recording=recording, played_s=at_s)
-                yield Frame(moment, Picture.from_frame(pixels)).ready
+                if held:
+                    yield held.ready
+                held = Frame(moment, Picture.from_frame(pixels))
             broken += not ok
+        if held:
+            yield replace(held, is_last=True).ready
         if not reached_s:
             raise SourceError(f"{self.name}: not a video that can be read, or cut short; copy it again")
         if is_cut_short(self.path):

@@ -35,7 +35,6 @@ def camera(
     from edge.evidence import focus_of
     from edge.settings import load_settings
     from edge.state import state_folder
-    from engine.images.pictures import read_picture
 
     flags = {"camera": camera, "state": state, "camera_name": camera_name}
     settings = load_settings(config, flags).model_copy(update={"max_fps": None})
@@ -43,7 +42,7 @@ def camera(
     with ExitStack() as stack:
         if robot := open_robot(settings):
             stack.callback(robot.close)
-        source = choose_source(settings, read_picture, robot)
+        source = choose_source(settings, robot)
         log.info("point it at the bushes, and turn the lens until the score peaks")
         log.info("then hold a grey or white card over the middle of the picture for two seconds")
         if source.is_live:

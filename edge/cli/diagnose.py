@@ -4,7 +4,6 @@ import logging
 import threading
 from collections import Counter
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +21,9 @@ log = logging.getLogger(__name__)
 def diagnose(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", readable=False, help="Photos or folders.")],
     as_json: JsonOption = False,
+    save: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write each photo here, with its spots and their names drawn on.")
+    ] = None,
     model: ModelOption = None,
     tiles: TilesOption = "auto",
     backend: BackendOption = Backend.AUTO,
@@ -29,26 +31,30 @@ def diagnose(
 ) -> None:
     """Diagnose photos. A bad file is named, and the rest go on."""
     with lean_start():
+        from edge.capture.drawn import DrawnPhotos
         from edge.capture.photos import Photos
         from edge.messages import Composer, to_json
         from edge.pipeline import Pipeline
         from engine.diagnoser import Diagnoser
 
+        drawn = DrawnPhotos(save) if save else None
         grid, diagnoser = tiles_from(tiles), Diagnoser(model, backend, precision)
     statuses: Counter[str] = Counter()
     errors = 0
     with diagnoser:
-        photos = Photos(paths, partial(diagnoser.bundle.preprocessing.read, tiles=grid))
-        composer = Composer(diagnoser.bundle.id)
-        with closing(Pipeline(photos, diagnoser, grid).results(threading.Event())) as results:
-            for result in results:
-                if isinstance(result, TeascoutError):
-                    log.error("%s", result)
+        composer, pipeline = Composer(diagnoser.bundle.id), Pipeline(Photos(paths), diagnoser, grid)
+        with closing(pipeline.observations(threading.Event())) as observations:
+            for photo in observations:
+                if isinstance(photo, TeascoutError):
+                    log.error("%s", photo)
                     errors += 1
-                elif result:
-                    message = composer.diagnosis(result)
+                elif photo and photo.search:
+                    diagnosis = diagnoser.examine(photo.search)
+                    if drawn:
+                        drawn.save(photo.moment.source, photo.picture.pixels, diagnosis)
+                    message = composer.diagnosis(photo, diagnosis)
                     show(to_json(message) if as_json else diagnosis_line(message, numbered=False))
-                    statuses[result.diagnosis.status] += 1
+                    statuses[diagnosis.status] += 1
     if statuses.total() + errors > 1:
         log.info("%s", tally(statuses, errors))
     raise typer.Exit(1 if errors else 0)

@@ -45,6 +45,7 @@ def run(
     state: StateOption = None,
     max_fps: Annotated[float | None, _option("RATE", "Judge at most this many frames a second, to save power.")] = None,
     record: Annotated[Path | None, _option("DIR", "Keep a sample of plain frames here, for labelling.")] = None,
+    save: Annotated[Path | None, _option("FILE.mp4", "Write a video with the spots and their names drawn on.")] = None,
     robot: Annotated[str | None, _option("ENDPOINT", "Where a robot publishes its position, row and pauses.")] = None,
     kind: Annotated[
         str | None, _option("patrol|fixed|upload", "[default: fixed with a fixed position, otherwise patrol]")

@@ -32,7 +32,8 @@ def diagnosis_line(message: dict[str, Any], numbered: bool = True) -> str:
     label = message["label"] if message["status"] == "diseased" else ""
     confidence = "" if message["confidence"] is None else f"{message['confidence']:.2f}"
     number = f" #{message['frame']}" * numbered
-    return f"{message['status']:<9} {label:<16} {confidence:<5} {message['source']}{number}"
+    spots = counted(len(message["spots"]), "spot") if message.get("spots") else ""
+    return f"{message['status']:<9} {label:<16} {confidence:<5} {spots:<9} {message['source']}{number}"
 
 
 def message_line(topic: str, message: dict[str, Any]) -> str:

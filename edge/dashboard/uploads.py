@@ -22,7 +22,6 @@ from edge.dashboard.figures.listing import Finding, finding_named
 from edge.dashboard.records import KINDS, Spot
 from edge.dashboard.rollout import bundle_path, held_bundle
 from edge.dashboard.store import Store
-from edge.findings.looks import Look
 from edge.messages import COVERAGE, Composer, to_json, verdict_fields
 from edge.position.fixes import from_geotag
 from engine.images.pictures import decode_picture
@@ -66,22 +65,24 @@ class Uploads:
     def take(self, content: bytes, name: str, sha256: str | None, with_jpeg: bool = False) -> Upload:
         """With the dashboard's own model, or the bundle with that checksum. The same photo again is stored once."""
         from edge.evidence import EVIDENCE_PX, jpeg_of
+        from edge.findings.observations import Observation
         from edge.findings.survey import Survey
+        from engine.preprocessing.pyramid import DECODED_SIDE
 
         name, digest = tidy(name)[:255] or "photo", hashlib.sha256(content).hexdigest()[:32]
         model = bundle_path(self._store.folder, held_bundle(self._store, sha256).sha256) if sha256 else self._own_model
         with self._lock:
             diagnoser = self._opened(model)
-            picture = decode_picture(io.BytesIO(content), name, diagnoser.bundle.preprocessing.min_side)
-            diagnosis, maps = diagnoser.examine(diagnoser.prepare(picture, 1))
-        taken = _in_its_zone(picture.taken, content, self._store.estate.zone) if picture.taken else time_at(now_ms())
-        position = from_geotag(picture.geotag or {})
-        moment = Moment(name, 0, taken, position=position, recording=f"upload-{digest}")
+            picture = decode_picture(io.BytesIO(content), name, DECODED_SIDE)
+            zone = self._store.estate.zone
+            taken = _in_its_zone(picture.taken, content, zone) if picture.taken else time_at(now_ms())
+            moment = Moment(name, 0, taken, position=from_geotag(picture.geotag or {}), recording=f"upload-{digest}")
+            survey = Survey("upload", diagnoser.bundle.id, Clock())
+            diagnosis = survey.see(Observation.of_photo(moment, diagnoser.search(picture, 1), diagnoser))
+        assert diagnosis
         composer, arrivals = Composer(diagnoser.bundle.id, NODE, CAMERA), []
         composer.run = digest
-        for record in Survey("upload", composer.model, Clock()).see_photo(
-            Look(moment, picture, (0, 0), diagnosis.tiles, maps)
-        ):
+        for record in survey.take_records():
             if record.topic == COVERAGE and diagnosis.status == HEALTHY:
                 record = replace(record, picture=jpeg_of(picture.pixels, EVIDENCE_PX))
             read = KINDS[record.topic.encode()].model_validate_json(to_json(composer.record(record)))
@@ -103,7 +104,9 @@ class Uploads:
             run=digest,
             day=date.fromordinal(stored.day),
             finding=finding,
-            spots=[read for read, _ in arrivals if isinstance(read, Spot)],
+            spots=sorted(
+                (read for read, _ in arrivals if isinstance(read, Spot)), key=lambda spot: -(spot.confidence or 0)
+            ),
             width=picture.width,
             height=picture.height,
             jpeg=base64.b64encode(jpeg_of(picture.pixels, SHOWN_PX)).decode() if with_jpeg else None,

@@ -1,6 +1,7 @@
 """Drawn tea canopy, for the demo and for a bundle's reference inputs, where no photo may be shipped."""
 
 import math
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 LEAF_GREENS_BGR = np.array([(52, 112, 48), (48, 140, 72), (44, 160, 104), (60, 176, 132), (64, 104, 52)])
 SHADE_BGR = (18, 34, 20)
 LAYERS = 3
+DEAD_BGR, RIM_BGR, HALO_BGR = (70, 112, 164), (30, 44, 78), (48, 150, 150)
 
 
 def draw_canopy(width: int, height: int, seed: int, leaf_px: int = 260, spotted_from_x: float = math.inf) -> np.ndarray:
@@ -25,6 +27,28 @@ def draw_canopy(width: int, height: int, seed: int, leaf_px: int = 260, spotted_
                 canopy, leaf * (layer / LAYERS) ** 0.7, cover, x - length // 2, y - length // 2, rng.uniform(0, 360)
             )
     return canopy
+
+
+def draw_blighted(canopy: np.ndarray, centres: Iterable[tuple[int, int]], leaf_px: int, seed: int = 0) -> np.ndarray:
+    """A copy, with a further leaf on top at each centre. It has a dead patch there, a third of its length across."""
+    rng, canopy = np.random.default_rng(seed), canopy.copy()
+    for x, y in centres:
+        length = round(leaf_px * rng.uniform(1.0, 1.2))
+        leaf, cover = _draw_leaf(rng, length, spotted=False)
+        _blight(rng, leaf)
+        _lay_on(canopy, leaf, cover, x - length // 2, y - length // 2, rng.uniform(0, 360))
+    return canopy
+
+
+def _blight(rng: np.random.Generator, leaf: np.ndarray) -> None:
+    """Mottled, with a ragged dark rim and a yellow halo."""
+    side = len(leaf)
+    ragged, mottle = (cv2.resize(rng.normal(size=(cells, cells)), (side, side)) for cells in (12, 30))
+    across, along = np.mgrid[-0.5 : 0.5 : side * 1j, -0.5 : 0.5 : side * 1j]
+    reach = np.hypot(across / 0.15, along / 0.19) + 0.12 * ragged  # 1 at the patch's edge
+    for colour, edge, softness in ((HALO_BGR, 1.3, 0.35), (RIM_BGR, 1.05, 0.1), (DEAD_BGR, 0.9, 0.3)):
+        opacity = np.clip((edge - reach) / softness, 0, 1)[..., None]
+        leaf += opacity * (np.multiply.outer(1 + 0.14 * mottle, colour) - leaf)
 
 
 def _draw_leaf(rng: np.random.Generator, length: int, spotted: bool) -> tuple[np.ndarray, np.ndarray]:

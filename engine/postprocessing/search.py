@@ -1,13 +1,14 @@
 """What a search says of a whole picture: its proposals, and what each tile is where it has no spot."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from engine.images.pictures import Picture
 from engine.images.tiling import Box
+from engine.postprocessing.postprocessor import Assessment
 from engine.postprocessing.proposals import Level, Proposal
 from engine.results import HEALTHY, Tile, sigmoid
 
@@ -21,6 +22,10 @@ class Search:
     tiles: tuple[Tile, ...]  # healthy, not_tea or unusable
     proposals: Sequence[Proposal]
     levels: Sequence[Level]
+
+    def ground(self, looks: Sequence[Assessment]) -> tuple[Tile, ...]:
+        """The tiles, once the proposals have been looked at."""
+        return tuple(_less_sure(tile, looks) for tile in self.tiles)
 
     def damage_over(self, box: Box, side: int) -> np.ndarray:
         """The detector's logits of damage in a part of the picture, as `side` x `side` cells."""
@@ -40,6 +45,14 @@ def ground_of(box: Box, levels: Sequence[Level]) -> Tile:
     """By its likeliest part, so that sky or soil around some leaves does not count against them."""
     tea = sigmoid(sum(_highest(level.tea[level.cells_in(box)].ravel()) for level in levels) / len(levels))
     return Tile(box, "healthy", HEALTHY, tea) if tea >= 0.5 else Tile(box, "not_tea", None, 1 - tea)
+
+
+def _less_sure(tile: Tile, looks: Sequence[Assessment]) -> Tile:
+    """A healthy tile is no surer than the closest call in it."""
+    if tile.status != "healthy" or tile.confidence is None:
+        return tile
+    passed = (look.logit for look in looks if look.logit <= 0 and tile.box.holds(*look.proposal.box.centre))
+    return replace(tile, confidence=min(tile.confidence, sigmoid(-max(passed, default=-np.inf))))
 
 
 def _highest(cells: np.ndarray) -> float:

@@ -69,25 +69,23 @@ def test_ctrl_c_ends_a_build_and_leaves_no_engine(photos, cache, command, code):
     assert not list(cache.glob("*.engine"))
 
 
-def test_the_next_frame_is_preprocessed_while_the_gpu_works(tmp_path, canopy, monkeypatch):
-    source = Video(write_video(tmp_path / "row.avi", canopy, 3))
-    prepared, overlapped = threading.Semaphore(0), []
-    with standin(), Diagnoser(backend="tensorrt") as diagnoser:
+def test_the_next_search_is_preprocessed_while_the_gpu_works(tmp_path, canopy, spotter, monkeypatch):
+    source = Video(write_video(tmp_path / "row.avi", canopy, 3))  # its first and last frames are searched
+    begun, overlapped = threading.Semaphore(0), []
+    with standin(), Diagnoser(spotter, backend="tensorrt") as diagnoser:
         import tensorrt
 
-        prepare, compute = diagnoser.prepare, tensorrt.IExecutionContext._compute
+        run, compute = diagnoser.runner.run, tensorrt.IExecutionContext._compute
 
         def compute_once_two_are_prepared(context):
-            overlapped.append(bool(overlapped) or all(prepared.acquire(timeout=10) for _ in range(2)))
+            overlapped.append(bool(overlapped) or all(begun.acquire(timeout=10) for _ in range(2)))
             compute(context)
 
-        monkeypatch.setattr(
-            diagnoser, "prepare", lambda *given, **named: (prepare(*given, **named), prepared.release())[0]
-        )
+        monkeypatch.setattr(diagnoser.runner, "run", lambda *given: (begun.release(), run(*given))[1])
         monkeypatch.setattr(tensorrt.IExecutionContext, "_compute", compute_once_two_are_prepared)
-        with closing(Pipeline(source, diagnoser, "auto").results(threading.Event())) as results:
-            assert [len(result.diagnosis.tiles) for result in results if result] == [2, 2, 2]
-    assert overlapped == [True] * 3  # one batch for each frame
+        with closing(Pipeline(source, diagnoser, "auto").observations(threading.Event())) as observations:
+            assert [bool(one.search) for one in observations if one] == [True, False, True]
+    assert overlapped[0]
 
 
 @pytest.mark.parametrize("backend", ["cpu", "tensorrt"])

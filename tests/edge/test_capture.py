@@ -164,18 +164,18 @@ def test_a_usb_camera_is_asked_for_mjpg_before_its_size(monkeypatch, tmp_path):
     assert 'sensor-id=1 exposuretimerange="2000000 2000000" !' in Device("csi://1", exposure_ms=2).csi_pipeline()
 
 
-def test_a_frame_is_turned_then_cut_and_tiled_to_the_models_scale(tmp_path, canopy, diagnoser):
-    def first_look(framing):
+def test_a_frame_is_turned_then_cut_and_tiled_to_the_width_of_a_view(tmp_path, canopy, diagnoser):
+    def first_of(framing):
         video = Video(write_video(tmp_path / "row.avi", cv2.resize(canopy, (1280, 720)), 1))
-        with closing(Pipeline(video, diagnoser, "auto", framing).results(threading.Event())) as results:
-            return next(filter(None, results)).look
+        with closing(Pipeline(video, diagnoser, "auto", framing).observations(threading.Event())) as observations:
+            return next(filter(None, observations))
 
-    whole, turned = first_look(Framing()), first_look(Framing(90, (100, 200, 600, 1000)))
+    whole, turned = first_of(Framing()), first_of(Framing(90, (100, 200, 600, 1000)))
     assert (turned.picture.pixels == np.rot90(whole.picture.pixels, -1)[200:1200, 100:700]).all()
-    assert turned.in_frame(turned.tiles[0].box) == (100, 200, 600, 600)
-    assert first_look(Framing(views_across=4.2)).grid.tolist() == [5, 3]
+    assert turned.in_frame(turned.search.tiles[0].box) == (100, 200, 600, 600)
+    assert len(first_of(Framing(canopy_width_m=0.84)).search.tiles) == 5 * 3
     with pytest.raises(SourceError, match="outside its 1280x720"):
-        first_look(Framing(roi=(1000, 0, 300, 300)))
+        first_of(Framing(roi=(1000, 0, 300, 300)))
 
 
 def test_recording_stops_at_its_quota_and_deletes_nothing(tmp_path, canopy):
@@ -207,11 +207,11 @@ def test_a_streams_name_holds_no_password(url, name):
     assert stream_name(url) == name
 
 
-def test_reading_runs_ahead_of_the_network_but_not_far(photos, diagnoser):
-    read = []
-    source = Photos([photos] * 10, lambda path: read.append(path) or read_picture(path))
-    with closing(Pipeline(source, diagnoser, "auto").results(threading.Event())) as results:
-        assert next(filter(None, results)).look.moment.index == 0
+def test_reading_runs_ahead_of_the_network_but_not_far(photos, diagnoser, monkeypatch):
+    read, source = [], Photos([photos] * 10)
+    monkeypatch.setattr("edge.capture.photos.read_picture", lambda *given: read.append(given) or read_picture(*given))
+    with closing(Pipeline(source, diagnoser, "auto").observations(threading.Event())) as observations:
+        assert next(filter(None, observations)).moment.index == 0
         time.sleep(0.5)
         assert 2 <= len(read) <= 5
 

@@ -16,7 +16,6 @@ from edge.position.fixes import Position, PositionError, from_geotag
 from edge.position.locator import Locator
 from edge.position.nmea import Track, read_reports
 from edge.settings import Settings
-from engine.images.pictures import read_picture
 from tests.support.nmea import fix_lines, sentence, walk_east
 from tests.support.processes import free_endpoint, wait_until
 from tests.support.system_parts import gpsd, need_program
@@ -26,7 +25,7 @@ START = datetime(2026, 3, 14, 23, 59, 58, tzinfo=timezone.utc)
 
 def locator_for(**given):
     settings = Settings(**{"camera": "/dev/video97"} | given)
-    source = choose_source(settings, read_picture)
+    source = choose_source(settings)
     return source, Locator(settings, source, Clock(), None)
 
 

@@ -9,6 +9,7 @@ import cv2
 import pytest
 
 from benchmarks.accuracy import scores
+from edge.messages import spot_fields
 from tests.support.cameras import http_camera, write_video
 from tests.support.processes import (
     assert_one_line_error,
@@ -44,6 +45,7 @@ def test_a_folder_is_published_as_the_manual_says(photos, diagnoser):
         "frame": 0,
         **verdict,
         "tiles": [{"box": [0, 0, 480, 480], **verdict}],
+        "spots": [spot_fields(spot) for spot in expected.spots],
         "position": None,
         "row": None,
         "model": diagnoser.bundle.id,

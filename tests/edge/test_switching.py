@@ -17,7 +17,8 @@ from edge.delivery.inbox import Inbox
 from edge.link.keys import Keys, Ticket
 from edge.node import Node
 from edge.settings import Settings
-from engine.bundle.archive import Bundle, pack_arrays, unpack_arrays
+from engine.bundle import Bundle
+from engine.bundle.archive import pack_arrays, unpack_arrays
 from tests.support.cameras import robot_camera
 from tests.support.office import open_office
 from tests.support.processes import assert_one_line_error, edge, free_endpoint, wait_until
@@ -100,10 +101,11 @@ def test_a_paired_node_resumes_a_bundle_over_restarts_switches_and_keeps_it(tmp_
 
 def test_a_node_goes_back_from_a_bundle_that_fails_and_its_patrol_goes_on(tmp_path, spotter, adapted, monkeypatch):
     good, own = Bundle.load(adapted), Bundle.load(spotter).id
-    replace(good, network=b"no network").save(tmp_path / "broken.bundle")
-    reference = unpack_arrays(good.reference)
+    replace(good, detector=replace(good.detector, graph=b"no network")).save(tmp_path / "broken.bundle")
+    reference = unpack_arrays(good.classifier.reference)
     reference["damage"] *= 2
-    replace(good, reference=pack_arrays(**reference)).save(tmp_path / "wrong.bundle")
+    wrong = replace(good.classifier, reference=pack_arrays(**reference))
+    replace(good, classifier=wrong).save(tmp_path / "wrong.bundle")
     with (
         open_office(tmp_path / "office") as office,
         patrolling(tmp_path / "node", office.running.endpoint, spotter) as parts,
