@@ -24,7 +24,7 @@ import numpy as np
 import zmq
 
 from benchmarks.drills import Heard, node, spotted_row
-from benchmarks.season import Season, photos
+from benchmarks.season import HEAVY, Season, photos
 from edge.dashboard.records import Finding
 from edge.delivery import protocol
 from tests.support.browser import chromium, watched_page
@@ -178,7 +178,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("measure", choices=["season", "exports", "latency"])
     parser.add_argument("--state", type=Path, help="keep the season here, or use the one that is here")
-    arguments, season = parser.parse_args(), Season()
+    parser.add_argument("--heavy", action="store_true", help="one node's week with damage in most views")
+    arguments = parser.parse_args()
+    season = HEAVY if arguments.heavy else Season()
     with tempfile.TemporaryDirectory() as scratch:
         if arguments.measure == "latency":
             latency(Path(scratch))

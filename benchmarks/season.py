@@ -28,6 +28,8 @@ from engine.images.drawing import draw_canopy
 ZONE = "Asia/Kolkata"
 DISEASES = ("mosquito_bug", "red_spider", "brown_blight", "grey_blight", "algal_spot", None)
 VIEWS_A_STRETCH, STRETCHES_A_ROW, STRETCHES_A_SAMPLE = 20, 40, 10
+SPOT_PX, VIEW_PX = 1500, 259_200
+GUESSES = [{"label": label, "probability": 0.3} for label in DISEASES[:3]]
 BLOCK_DEGREES = 0.0019  # about 200 m
 DAMAGE_MAP = (100 * np.exp(-np.square(np.indices((16, 16)) - 7).sum(0) / 18)).astype(int).ravel().tolist()
 
@@ -42,12 +44,13 @@ def photos(side_px: int, is_spotted: bool) -> list[bytes]:
 
 @dataclass(frozen=True)
 class Season:
-    """Each node patrols two of its blocks a day. On average each stretch has one finding."""
+    """Each node patrols two of its blocks a day. Each damaged view has one finding."""
 
     nodes: int = 20
     blocks: int = 200
     days: int = 182
     stretches: int = 500_000
+    incidence: float = 0.05
     photo_px: int = 16  # so that a season's photos fit in 400 MB. No page's data reads them
 
     @property
@@ -83,7 +86,8 @@ class Season:
 
     def visit(self, rng: random.Random, day: int, node: int, block: int, stretches: int) -> Iterator[Arrival]:
         began = datetime.combine(self.last_day - timedelta(days=self.days - 1 - day), time(7), ZoneInfo(ZONE))
-        share = 0.05 * (1 + 0.8 * math.sin(2.4 * block)) * (1 + 0.7 * math.sin(day / 16 + 1.7 * block))
+        odds = self.incidence / (1 - self.incidence)
+        odds *= (1 + 0.8 * math.sin(2.4 * block)) * (1 + 0.7 * math.sin(day / 16 + 1.7 * block))
         sender = {"v": 1, "node": f"rover-{node + 1}", "camera": "main", "run": f"run-{day}", "boot": f"boot-{day}"}
         sender |= {"clock_ok": True, "model": "3fa9c1d2" if day < 0.6 * self.days else "7816b884", "source": "csi://0"}
         first_row = rng.uniform(0.1, 0.5)
@@ -93,17 +97,19 @@ class Season:
             shared = sender | {"time": began + timedelta(seconds=5 * number), "mono_ms": 5000.0 * number}
             shared |= {"position": {"lat": lat, "lon": lon, "accuracy_m": 1.5}, "row": str(row + 1)}
             name, damaged = _new_id(rng), []
-            patch = share * (1 + math.sin(along / 3))
+            patch = 1 - 1 / (1 + odds * (1 + math.sin(along / 3)))
             for view in range(sum(rng.random() < patch for _ in range(VIEWS_A_STRETCH))):
                 label = DISEASES[block % 5] if rng.random() < 0.6 else rng.choice(DISEASES)
                 verdict = {"status": "diseased" if label else "unknown", "label": label}
                 damaged.append({"id": f"{name}.{view}", **verdict, "findings": [id := _new_id(rng)]})
                 evidence = {"box": (5, 5, 90, 90), "looks": 4, "views": [f"{name}.{view}"], "damage_map": DAMAGE_MAP}
+                evidence |= {"area_px": SPOT_PX, "track": number, "candidates": GUESSES}
                 finding = Finding(**shared, **verdict, **evidence, id=id, confidence=round(rng.uniform(0.5, 1), 4))
                 yield finding, rng.choice(photos(self.photo_px, True))
             views = [{"status": view["status"], "label": view["label"], "count": 1} for view in damaged]
             views += [{"status": "healthy", "label": "healthy", "count": VIEWS_A_STRETCH - len(damaged)}]
             sample = b"" if number % STRETCHES_A_SAMPLE else rng.choice(photos(self.photo_px, False))
+            shared |= {"damaged_px": SPOT_PX * len(damaged), "viewed_px": VIEW_PX * VIEWS_A_STRETCH}
             yield Coverage(**shared, id=name, views=[one for one in views if one["count"]], damaged=damaged), sample
 
     def store(self, state: Path) -> None:
@@ -119,6 +125,10 @@ class Season:
                     connection.exec_driver_sql("PRAGMA cache_size = -500000")
                     add_records(connection, store.filing, batch)
             gc.enable()
+
+
+# Real canopy: one node's week, in which most views are damaged.
+HEAVY = Season(nodes=1, blocks=14, days=7, stretches=100_000, incidence=0.8)
 
 
 def _new_id(rng: random.Random) -> str:

@@ -51,6 +51,8 @@ class Finding:
     method: Method
     area_px: int | None
     track: int | None
+    box: tuple[int, ...]  # of the damage, in the frame
+    crop: tuple[int, ...]  # what the photo shows of the frame
     candidates: tuple[Guess, ...]
 
 
@@ -62,6 +64,8 @@ def findings_where(connection: sa.Connection, filing: Filing, scope: Scope, choi
     return [
         Finding(
             **{name: getattr(row, name) for name in AS_STORED},
+            box=(row.box_x, row.box_y, row.box_w, row.box_h),
+            crop=(row.crop_x, row.crop_y, row.crop_w, row.crop_h),
             time=filing.estate.time_at(row.time_ms),
             clock_ok=bool(row.clock_ok),
             block=row.block or None,
@@ -78,6 +82,15 @@ def finding_named(connection: sa.Connection, filing: Filing, id: str) -> Finding
     if not (found := findings_where(connection, filing, Scope(), "SELECT n FROM findings WHERE id = :id", id=id)):
         raise MissingError("there is no such finding")
     return found[0]
+
+
+def sampled_findings(connection: sa.Connection, filing: Filing, scope: Scope, count: int, limit: int) -> list[Finding]:
+    """From all along the way, where there are `count`: on badly hit canopy the newest lie within a few metres."""
+    choice = f"""SELECT n FROM {scope.records_in("findings", "findings > 0")} AND n % :step = 0 AND {IS_WANTED}
+        ORDER BY day DESC, time_ms DESC, n DESC LIMIT :limit"""
+    step = count // limit
+    found = findings_where(connection, filing, scope, choice, step=step, limit=limit) if step > 1 else []
+    return found or newest_findings(connection, filing, scope, limit)
 
 
 def newest_findings(

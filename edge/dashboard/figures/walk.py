@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from edge.dashboard.answers import in_words
 from edge.dashboard.estate import tidy
-from edge.dashboard.figures.listing import Finding, newest_findings
+from edge.dashboard.figures.listing import Finding, sampled_findings
 from edge.dashboard.figures.ranking import BlockRow, Order, rank_blocks
 from edge.dashboard.figures.scope import Scope
 from edge.dashboard.filing import Filing
@@ -41,8 +41,10 @@ def walk_list(connection: sa.Connection, filing: Filing, scope: Scope, order: Or
     for row in rank_blocks(connection, filing, scope, order).blocks:
         if len(stops) < most and (row.now.findings or (row.now.reviewed and row.now.reviewed.damaged)):
             inside = outline.representative_point() if (outline := filing.outline_of(row.block)) else None
-            findings = _spread_out(newest_findings(connection, filing, replace(scope, block=row.block), CHOSEN_AMONG))
-            stops.append(Stop(row, inside and inside.y, inside and inside.x, findings))
+            among = sampled_findings(
+                connection, filing, replace(scope, block=row.block), row.now.findings, CHOSEN_AMONG
+            )
+            stops.append(Stop(row, inside and inside.y, inside and inside.x, _spread_out(among)))
         elif row.now.seen != "seen":
             unseen.append(row.name)
     return Walk(scope.since, scope.until, scope.label, stops, unseen)

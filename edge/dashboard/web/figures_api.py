@@ -47,7 +47,7 @@ def blocks(store: TheStore, period: Period, order: Order = "incidence") -> Ranki
 def walk(
     store: TheStore, period: Period, order: Order = "incidence", most: Annotated[int, Query(ge=1, le=50)] = 8
 ) -> Walk:
-    """The worst blocks, each with its newest findings."""
+    """The worst blocks, each with findings that lie far apart."""
     with store.reading() as connection:
         return walk_list(connection, store.filing, period, order, most)
 

@@ -243,6 +243,15 @@ def test_a_busy_day_lists_the_same_findings_as_a_quiet_one(tmp_path, monkeypatch
     assert list(map(len, quiet)) == [3, 3, 19, 3, 3, 10]
 
 
+def test_the_walk_list_spans_a_badly_hit_block(office):
+    office.draw("A")
+    places = [in_block(0) | {"lon": 94.2 + (step + 1) / 1e4} for step in range(18)]
+    office.add(*(one for place in places for one in stretch(0, 16, ["leaf_rust"] * 48, position=place)))
+    lons = [one["lon"] for one in office.get("walk")["stops"][0]["findings"]]
+    assert len(set(lons)) == 6
+    assert max(lons) - min(lons) > 0.0015
+
+
 def test_a_record_with_no_true_time_counts_on_the_day_that_it_came(office):
     office.add(*stretch(0, 9, [None], time="1970-01-01T00:00:20Z", clock_ok=False, mono_ms=20_000))
     assert office.get("blocks")["estate"]["findings"] == 1

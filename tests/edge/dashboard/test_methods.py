@@ -31,7 +31,9 @@ def test_a_findings_area_track_and_guesses_are_kept_shown_and_exported(office):
     assert stored == [["spots", 1480, 17, guesses], ["tiles", None, None, []]]
     first, second = ([row[name] for name in names] for row in table(office, "findings"))
     assert (first[:3], json.loads(first[3]), second) == (["spots", "1480", "17"], guesses, ["tiles", "", "", ""])
-    assert "Guesses: තේ 52%, leaf rust 30%" in office.client.get("/review").text
+    page = office.client.get("/review").text
+    assert "Guesses: තේ 52%, leaf rust 30%" in page
+    assert page.count('viewBox="0 0 600 600"><rect x="5" y="5" width="90" height="90"') == 1
 
 
 def test_the_damaged_area_is_a_share_of_all_that_was_viewed_and_is_exported_once(office):
@@ -40,7 +42,7 @@ def test_the_damaged_area_is_a_share_of_all_that_was_viewed_and_is_exported_once
     office.add(*stretch(0, 9, [RUST], damaged_px=None, viewed_px=500))
     assert office.blocks()["A"]["now"]["damaged_area"] == 0.01
     assert office.blocks(label=RUST)["A"]["now"]["damaged_area"] is None
-    assert "1.00% of the area" in office.client.get("/").text
+    assert "1.00% of area damaged" in office.client.get("/").text
     assert table(office, "blocks")[0]["damaged_area"] == "0.01"
     rows = table(office, "coverage")
     assert [sum(int(row[name] or 0) for row in rows) for name in ("damaged_px", "viewed_px")] == [30, 3500]
