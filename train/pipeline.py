@@ -15,12 +15,12 @@ from calibrate.confidence.damage import damage_head
 from calibrate.confidence.fitting import calibrated
 from calibrate.confidence.names import MIN_VALIDATION_PHOTOS
 from engine.bundle import Bundle, Calibration, Network
-from engine.bundle.archive import unpack_arrays
 from engine.datasets import Dataset
 from engine.errors import DataError, TeascoutError
 from engine.postprocessing.heads import Head
 from engine.preprocessing.inputs import LEAF_CONTEXT
 from engine.results import HEALTHY
+from engine.runtime.arrays import unpack_arrays
 from train.export import export_network, rebuild_network, stored_network
 from train.fitting.checkpoint import Checkpoint
 from train.fitting.mining import false_spots_in

@@ -8,8 +8,8 @@ import numpy as np
 
 from calibrate.spots import Sighting
 from engine.bundle import Bundle, Network
-from engine.bundle.archive import unpack_arrays
 from engine.postprocessing.heads import Head
+from engine.runtime.arrays import unpack_arrays
 
 # Of the verifier's log odds, the detector's logit of damage, its logit of tea, and 1.
 USUAL_WEIGHTS = np.array([0.5, 0.5, 0.0, 0.0])

@@ -1,7 +1,6 @@
 """A bundle as a file: a zip of a manifest and the members that it has checksums of."""
 
 import hashlib
-import io
 import json
 import zipfile
 import zlib
@@ -9,8 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from engine.errors import BundleError
 from engine.runtime.atomic import replacing
@@ -66,14 +63,3 @@ def naming_faults(path: Path) -> Iterator[None]:
 
 def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-def pack_arrays(**arrays: Any) -> bytes:
-    packed = io.BytesIO()
-    np.savez_compressed(packed, **arrays)
-    return packed.getvalue()
-
-
-def unpack_arrays(packed: bytes) -> dict[str, np.ndarray]:
-    with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
-        return dict(arrays)

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from engine.bundle.archive import Archive, checksum, pack_arrays, unpack_arrays
+from engine.bundle.archive import Archive, checksum
 from engine.postprocessing.heads import Head
 from engine.postprocessing.prototypes import floored
 from engine.preprocessing.inputs import LEAF_CONTEXT, PHOTO_CONTEXT
 from engine.results import damage_mask
+from engine.runtime.arrays import pack_arrays, unpack_arrays
 
 SURE_NAME_DOUBT = 0.49  # what those formats took off the log of a distance, for a name that the network was sure of
 GATE_GAIN = 2  # their gate chose between two sets of classes. In one softmax it also has to outweigh their logits

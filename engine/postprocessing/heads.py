@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from engine.bundle.archive import pack_arrays, unpack_arrays
 from engine.postprocessing.prototypes import products
 from engine.results import damage_mask
+from engine.runtime.arrays import pack_arrays, unpack_arrays
 
 
 @dataclass(frozen=True, eq=False)

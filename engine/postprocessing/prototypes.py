@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from engine.bundle.archive import pack_arrays, unpack_arrays
+from engine.runtime.arrays import pack_arrays, unpack_arrays
 
 MEASURES = ("centres", "counts", "scale", "deviations")
 EVERY = slice(None)

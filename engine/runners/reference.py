@@ -3,11 +3,11 @@
 import numpy as np
 
 from engine.bundle import Network
-from engine.bundle.archive import pack_arrays, unpack_arrays
 from engine.errors import BackendError
 from engine.images.drawing import draw_canopy
 from engine.preprocessing.inputs import Preprocessing
 from engine.runners.base import Outputs, Runner, joined
+from engine.runtime.arrays import pack_arrays, unpack_arrays
 from engine.runtime.precisions import Precision
 
 # Of `relative_error`. Rounding stays well inside these, and a wrong layer, layout or scale lands near 1.

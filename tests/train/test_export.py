@@ -3,8 +3,8 @@ import onnx
 import pytest
 import torch
 
-from engine.bundle.archive import unpack_arrays
 from engine.errors import TeascoutError
+from engine.runtime.arrays import unpack_arrays
 from train.export import export_network, rebuild_network
 
 
