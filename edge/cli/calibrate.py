@@ -49,8 +49,8 @@ def int8(
     out: OutOption,
     model: ModelOption = None,
 ) -> None:
-    """Fit INT8 ranges to real photos. A result that loses over a point of validation macro-F1 is refused."""
-    from calibrate.int8 import fit_int8
+    """Fit the networks' INT8 ranges to real pictures. A result that changes the validation verdicts is refused."""
+    from calibrate.int8.fitting import fit_int8
     from engine.bundle import Bundle
     from engine.datasets import read_dataset
 
@@ -58,10 +58,13 @@ def int8(
     dataset = read_dataset(data, bundle)
     fit = fit_int8(bundle, dataset)
     fit.bundle.save(out)
-    show(f"wrote {out}: {len(fit.bundle.int8_ranges)} layers in INT8, {len(fit.float_layers)} left in float")
-    show(f"validation macro-F1 {fit.int8_f1:.3f}, from {fit.float_f1:.3f}; {fit.agreement:.1%} of answers are the same")
-    for layer in fit.float_layers:
-        show(f"  in float: {layer}")
+    show(f"wrote {out}: on the validation pictures, INT8 {fit.outcome}")
+    for role, network in fit.bundle.networks.items():
+        layers = fit.float_layers.get(role)
+        rest = "as it was fitted before" if layers is None else f"{len(layers)} left in float"
+        show(f"{role}: {len(network.int8_ranges)} layers in INT8, {rest}")
+        for layer in layers or ():
+            show(f"  in float: {layer}")
     show("`edge profile --check` on the board makes INT8 the default if it is faster there")
     if dataset.left_out:
         raise TeascoutError(f"the ranges were fitted without {dataset.left_out} unreadable photos, named above")
