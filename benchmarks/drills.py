@@ -31,7 +31,7 @@ from edge.assembly import OUTBOX
 from edge.clock import Clock
 from edge.delivery.keeper import Keeper
 from edge.delivery.outbox import Outbox
-from edge.evidence import jpeg_of
+from edge.evidence import EVIDENCE_QUALITY, jpeg_of
 from edge.messages import Composer
 from edge.settings import Settings
 from tests.support import records
@@ -251,7 +251,10 @@ def soak(folder: Path, data: Path, minutes: float = 20) -> Outcome:
 def away(folder: Path, data: Path, hours: float = 8) -> Outcome:
     """Out of the dashboard's reach, under the default quota. The evidence is real canopy, two leaves across."""
     photos = (cv2.imread(str(path)) for path in sorted((data / "canopy" / "val").glob("*.jpg")))
-    pictures, began_s = [jpeg_of(photo[500:800, 500:800], quality=75) for photo in photos], time.process_time()
+    pictures, began_s = (
+        [jpeg_of(photo[500:800, 500:800], quality=EVIDENCE_QUALITY) for photo in photos],
+        time.process_time(),
+    )
     with closing(Outbox(folder / OUTBOX, Settings.model_fields["outbox_quota_mb"].default)) as outbox:
         keeper = Keeper(outbox, Composer("3fa9c1d2", "rover-1"), Clock())
         for stretch in heavy_patrol(3600 * hours, pictures):

@@ -22,7 +22,7 @@ from edge.dashboard.figures.listing import Finding, finding_named
 from edge.dashboard.records import KINDS, Spot
 from edge.dashboard.rollout import bundle_path, held_bundle
 from edge.dashboard.store import Store
-from edge.messages import COVERAGE, Composer, to_json, verdict_fields
+from edge.messages import COVERAGE, Composer, spot_fields, to_json, verdict_fields
 from edge.position.fixes import from_geotag
 from engine.images.pictures import decode_picture
 
@@ -104,9 +104,7 @@ class Uploads:
             run=digest,
             day=date.fromordinal(stored.day),
             finding=finding,
-            spots=sorted(
-                (read for read, _ in arrivals if isinstance(read, Spot)), key=lambda spot: -(spot.confidence or 0)
-            ),
+            spots=[Spot.model_validate(spot_fields(spot), strict=False) for spot in diagnosis.spots],
             width=picture.width,
             height=picture.height,
             jpeg=base64.b64encode(jpeg_of(picture.pixels, SHOWN_PX)).decode() if with_jpeg else None,

@@ -62,6 +62,7 @@ def test_a_finding_appears_is_reviewed_changes_its_block_and_is_exported(browser
 
         page.goto("/nodes")
         expect(page.locator("[data-node=rover] figcaption")).to_contain_text("Focus score")
+        expect(page.locator(".found")).to_have_text("No spots")
         page.goto("/")
         is_driving = True
         expect(page.locator("#latest li")).to_contain_text("Red spot")
@@ -96,10 +97,10 @@ def test_a_finding_appears_is_reviewed_changes_its_block_and_is_exported(browser
         ]
 
         page.goto("/photo")
-        page.locator("[type=file]").set_input_files(file_of("leaf.jpg", jpeg_of(canopy_with([(200, 180)], radius=60))))
+        page.locator("[type=file]").set_input_files(file_of("leaf.jpg", jpeg_of(canopy_with([(200, 180)]))))
         expect(page.locator(".result h2")).to_contain_text("Red spot")
-        expect(page.locator(".result .spots li").first).to_contain_text("Red spot")
-        photo, spot = (page.locator(part).first.bounding_box() for part in (".spotted img", ".spot"))
+        expect(page.locator(".result .spots li")).to_contain_text("Red spot")
+        photo, spot = (page.locator(part).bounding_box() for part in (".spotted img", ".spot"))
         assert spot["x"] < photo["x"] + 200 / 640 * photo["width"] < spot["x"] + spot["width"]
         page.get_by_placeholder("Block").fill("Dale")
         page.get_by_role("button", name="Assign").click()

@@ -3,12 +3,16 @@
 import csv
 import json
 
+import cv2
 import pytest
 
 from edge.dashboard.alerts import update_alerts
 from edge.dashboard.records import read_record
-from tests.support.office import days_ago, stretch
+from edge.messages import spot_fields
+from engine import Diagnoser
+from tests.support.office import days_ago, open_office, stretch
 from tests.support.records import by_tiles, coverage, finding, id_of
+from tests.support.spotter import canopy_with
 
 RUST = "leaf_rust"
 
@@ -34,6 +38,16 @@ def test_a_findings_area_track_and_guesses_are_kept_shown_and_exported(office):
     page = office.client.get("/review").text
     assert "Guesses: තේ 52%, leaf rust 30%" in page
     assert page.count('viewBox="0 0 600 600"><rect x="5" y="5" width="90" height="90"') == 1
+
+
+def test_an_upload_gives_the_spots_that_a_call_does_and_stores_a_finding_for_each(tmp_path, spotter):
+    photo = canopy_with([(150, 100), (480, 260)])
+    with Diagnoser(spotter) as diagnoser, open_office(tmp_path, model=spotter) as office:
+        upload = office.client.post("/api/photos", content=cv2.imencode(".png", photo)[1].tobytes()).json()
+        assert upload["spots"] == [spot_fields(spot) for spot in diagnoser.diagnose(photo).spots]
+        assert (len(upload["spots"]), upload["width"], upload["height"], upload["jpeg"]) == (2, 640, 360, None)
+        assert [one["method"] for one in office.get("findings")] == ["spots"] * 2
+        assert office.get("blocks", kind="upload")["estate"]["damaged_area"] == pytest.approx(0.025, rel=0.5)
 
 
 def test_the_damaged_area_is_a_share_of_all_that_was_viewed_and_is_exported_once(office):

@@ -143,7 +143,7 @@ def phone_photo(lesions, has_place=True):
     if has_place:
         exif.get_ifd(0x8769)[0x9011] = "+05:30"
         exif.get_ifd(0x8825).update({1: "N", 2: (place["lat"], 0.0, 0.0), 3: "E", 4: (place["lon"], 0.0, 0.0)})
-    upright = Image.fromarray(canopy_with(lesions, 480, 360, radius=45)[..., ::-1])
+    upright = Image.fromarray(canopy_with(lesions, 480, 360)[..., ::-1])
     upright.rotate(90, expand=True).save(file := io.BytesIO(), "JPEG", exif=exif)
     return file.getvalue()
 
@@ -153,14 +153,16 @@ def test_an_upload_is_placed_by_its_exif_and_its_damage_map_lies_on_the_lesion(t
         office.send("PATCH", "estate", time_zone="Asia/Tokyo")
         office.draw("A", "B")
         for _ in range(2):
-            sick = office.client.post("/api/photos?name=IMG.JPG", content=phone_photo([(380, 80)])).json()
+            sick = office.client.post("/api/photos?name=IMG.JPG", content=phone_photo([(440, 45)])).json()
         assert (sick["label"], sick["block_name"], sick["time"]) == (LABEL, "B", "2026-11-02T13:00:00+09:00")
         assert office.blocks(kind="upload", until="2026-11-02")["B"]["now"]["raw"]["views"] == 1
         assert office.get("blocks", until="2026-11-02")["estate"]["seen"] == "unvisited"
         png = office.client.get(f"/api/findings/{sick['finding']['id']}/overlay.png").content
         moments = cv2.moments(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED)[..., 3])
         centre = [moments[name] / moments["m00"] / 320 for name in ("m10", "m01")]
-        assert centre == pytest.approx([380 / 480, 80 / 360], abs=0.05)
+        left, top, width, height = sick["finding"]["crop"]
+        assert centre == pytest.approx([(440 - left) / width, (45 - top) / height], abs=0.05)
+        assert centre != pytest.approx([0.5, 0.5], abs=0.1)  # or any map would pass
         sound = office.client.post("/api/photos", content=phone_photo([], has_place=False)).json()
         assert (sound["status"], sound["lat"], sound["finding"]["has_photo"]) == ("healthy", None, True)
         assert sound["time"] == "2026-11-02T09:30:00+09:00"
