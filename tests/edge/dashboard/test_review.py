@@ -98,6 +98,17 @@ def test_reviewed_photos_are_class_folders_that_training_reads(office, tmp_path,
     assert len(labels) == len(set(labels.values())) == 8
 
 
+def test_a_rejected_spot_is_not_exported_as_healthy_if_its_photo_shows_another(tmp_path, spotter):
+    photo = jpeg_of(canopy_with([(100, 180), (190, 180), (520, 150)], radius=18))
+    with open_office(tmp_path, model=spotter) as office:
+        office.client.post("/api/photos", content=photo).raise_for_status()
+        rejected, confirmed, alone = (one["id"] for one in sorted(office.get("findings"), key=lambda one: one["box"]))
+        office.send("POST", "reviews", ids=[rejected, alone], answer="healthy")
+        office.send("POST", "reviews", ids=[confirmed])
+        with zipfile.ZipFile(io.BytesIO(office.client.get("/api/export/reviewed.zip").content)) as archive:
+            assert archive.namelist() == [f"healthy/{alone}.jpg", f"{LABEL}/{confirmed}.jpg"]
+
+
 def test_past_the_quota_the_oldest_photos_go_and_the_reviewed_last(office):
     office.add(*(parcels := stretch(0, 1, [None] * 5, picture=JPEG + bytes(40_000))))
     office.send("POST", "reviews", ids=[id_of(parcels[0])])
