@@ -177,5 +177,7 @@ class Follower:
 
     def _earns_trust(self, trail: Trail, motion: np.ndarray, at_s: float) -> bool:
         trail.since_start = motion @ trail.since_start
-        far, long_s = (TRUST_TRAVEL, TRUST_S) if self._trusted else (SEARCH_TRAVEL, SEARCH_S)
-        return self._mount != "moving" or travel(trail.since_start, trail.size) >= far or at_s - trail.began_s >= long_s
+        followed_s = at_s - trail.began_s
+        if self._mount != "moving" or (followed_s and not self._trusted):  # nothing has been counted that it could be
+            return True
+        return followed_s >= TRUST_S or travel(trail.since_start, trail.size) >= TRUST_TRAVEL
