@@ -47,8 +47,9 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# DATA is the folder that holds canopy, and for the starter bush, sickness and weeds too.
 bench: $(VENV)/dev.stamp .venv-peer/peer.stamp
-	$(BIN)/python -m benchmarks.speed --peer-python .venv-peer/bin/python
+	$(BIN)/python -m benchmarks.speed "$(DATA)/canopy/test" --peer-python .venv-peer/bin/python
 
 # DATA is the folder that holds bush and sickness. After a kill, the same command resumes.
 STARTER_PHOTOS = "$(DATA)/bush" "$(DATA)/sickness"

@@ -8,7 +8,7 @@ from statistics import median
 
 from engine.datasets import Dataset, list_sources
 from engine.runtime.heap import keep_freed_memory
-from train.fitting.loading import Batches
+from train.fitting.objectives import Classifying
 from train.fitting.reduced import reduced_copies
 from train.fitting.trainer import Trainer
 from train.pipeline import starting_network
@@ -28,8 +28,9 @@ def main() -> None:
     for data_set in arguments.sets:
         listed = Dataset(Dataset.of(*list_sources([data_set])).train, ())
         with tempfile.TemporaryDirectory() as folder, reduced_copies(listed, recipe.size, Path(folder, "x")) as dataset:
-            trainer = Trainer(starting_network(recipe, len(dataset.labels), pretrained=False), dataset, recipe)
-            batches, loading, fitting = Batches(dataset, recipe), [], []
+            objective = Classifying(dataset, recipe, dataset.labels)
+            trainer = Trainer(starting_network(recipe, len(dataset.labels), pretrained=False), objective, recipe)
+            batches, loading, fitting = objective.batches(recipe), [], []
             for step in range(STEPS):  # in turn, so that overlap hides nothing
                 started = time.perf_counter()
                 batch = batches[step]

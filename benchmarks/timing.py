@@ -39,6 +39,16 @@ def median_ms(work: Callable[[Input], object], inputs: Sequence[Input], calls: i
     return statistics.median(times[WARM_UP_CALLS:]) * 1000
 
 
+def mean_ms(work: Callable[[Input], object], inputs: Sequence[Input]) -> float:
+    """Once for each input."""
+    for given in inputs[:WARM_UP_CALLS]:
+        work(given)
+    started = time.perf_counter()
+    for given in inputs:
+        work(given)
+    return (time.perf_counter() - started) / len(inputs) * 1000
+
+
 def run_of(*command: object, **options: Any) -> Run:
     """Through a small process, because a child's peak memory starts at that of its parent."""
     done = subprocess.run([sys.executable, "-I", __file__, *map(str, command)], capture_output=True, **options)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from train.networks.from_timm import COMPARISONS
-from train.pruning.pruner import Cut
+from train.pruning.narrowing import Cut
 from train.recipe import PRESETS, Recipe
 
 VIEWS = 5000  # for each row: on 2 cores, about 3 minutes of WaveLiteNet and 5 of I-MobileNetV2

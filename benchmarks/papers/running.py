@@ -19,7 +19,7 @@ from engine.datasets import Dataset
 from engine.diagnoser import Diagnoser
 from train.fitting.hardware import Hardware
 from train.pipeline import train_bundle
-from train.pruning.pruner import prune_bundle
+from train.pruning.pruner import Plan, prune_bundle
 
 NOISE = "noise, sigma 25"
 
@@ -52,7 +52,9 @@ def make_and_score(run: Run, dataset: Dataset, work: Path) -> dict[str, Any]:
     if path.exists():
         bundle = Bundle.load(path)
     elif parent and run.cut:
-        bundle = prune_bundle(parent, dataset, path, run.cut, recipe, teacher)
+        way, arch = parent.classifier.preprocessing, parent.classifier.architecture
+        plan = Plan(run.cut, replace(recipe, arch=arch, size=way.size, visushrink=bool(way.denoise_levels)))
+        bundle = prune_bundle(parent, dataset, path, {"classifier": plan}, teacher)
     else:
         bundle = train_bundle(dataset, path, recipe, teacher)
     with Diagnoser(bundle, "cpu") as diagnoser:
@@ -60,7 +62,7 @@ def make_and_score(run: Run, dataset: Dataset, work: Path) -> dict[str, Any]:
     return {
         "key": key_of(run),
         "data": run.data,
-        "arch": bundle.architecture["name"],
+        "arch": bundle.classifier.architecture,
         "seed": recipe.seed,
         "val_accuracy": bundle.training["history"][bundle.training["best_epoch"] - 1]["val_accuracy"],
         "accuracy": report["accuracy"]["value"],

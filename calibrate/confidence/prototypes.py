@@ -15,14 +15,22 @@ def fit_prototypes(features: np.ndarray, targets: np.ndarray) -> Prototypes:
     centres, classes, nearest = cluster(features, targets)
     offsets = features - centres[nearest]
     scale = floored(offsets.std(0))
-    _, strengths, axes = np.linalg.svd(offsets / scale, full_matrices=False)
     kept = min(AXES, len(features) // VIEWS_AN_AXIS, len(scale) // 2)
-    variances = np.square(strengths) / len(features)
-    rest = np.sqrt(max(variances[kept:].sum() / (len(scale) - kept), 1e-3))
-    deviations = np.maximum(np.sqrt(variances[:kept]) / rest, 1)
+    variances, axes = _principal_axes(offsets / scale, kept)
+    rest = np.sqrt(max((np.square(offsets / scale).mean(0).sum() - variances.sum()) / (len(scale) - kept), 1e-3))
+    deviations = np.maximum(np.sqrt(variances) / rest, 1)
     return Prototypes(
-        centres, classes, np.bincount(nearest), scale * rest, axes[:kept], deviations, np.zeros(len(centres), bool)
+        centres, classes, np.bincount(nearest), scale * rest, axes, deviations, np.zeros(len(centres), bool)
     )
+
+
+def _principal_axes(offsets: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The largest variances and their axes, by subspace iteration (Halko et al., 2011). A whole SVD takes minutes."""
+    basis = np.random.default_rng(0).standard_normal((offsets.shape[1], count + 16), np.float32)
+    for _ in range(4):
+        basis = offsets.T @ np.linalg.qr(offsets @ basis)[0]
+    _, strengths, axes = np.linalg.svd(basis.T, full_matrices=False)
+    return np.square(strengths[:count]) / len(offsets), axes[:count]
 
 
 def cluster(features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

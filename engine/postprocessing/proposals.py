@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from engine.images.tiling import Box
-from engine.preprocessing.pyramid import CELL_PX
+from engine.preprocessing.pyramid import CELL_PX, KNOWN_LEAF_PX
 
 USUAL_LEAF_PX = 64  # the detector gives a leaf's length as the log of its ratio to this
 LEAF_PX = (32, 640)  # the range that it was taught
@@ -51,7 +51,7 @@ class Proposal(NamedTuple):
 
 def proposals_in(levels: Sequence[Level], width: int, height: int) -> list[Proposal]:
     """The strongest peak on each leaf, at whichever scale; the strongest first."""
-    peaks = np.concatenate([_peaks(level, index) for index, level in enumerate(levels)])
+    peaks = np.concatenate([_peaks(levels, index) for index in range(len(levels))])
     peaks = peaks[np.argsort(-peaks[:, 0], kind="stable")]
     proposals: list[Proposal] = []
     while len(peaks) and len(proposals) < MAX_PROPOSALS:
@@ -62,9 +62,14 @@ def proposals_in(levels: Sequence[Level], width: int, height: int) -> list[Propo
     return proposals
 
 
-def _peaks(level: Level, index: int) -> np.ndarray:
-    """A row for each: its logit, x, y, leaf's length, level, row and column."""
-    rows, columns = np.nonzero(level.damage >= np.maximum(cv2.dilate(level.damage, np.ones((3, 3))), LEAST_LOGIT))
+def _peaks(levels: Sequence[Level], index: int) -> np.ndarray:
+    """A row for each: its logit, x, y, leaf's length, level, row and column.
+
+    A leaf that is too long to be seen whole is left to the next level, where a nick on it does not look like a lesion.
+    """
+    level, is_last = levels[index], index == len(levels) - 1
+    is_peak = level.damage >= np.maximum(cv2.dilate(level.damage, np.ones((3, 3))), LEAST_LOGIT)
+    rows, columns = np.nonzero(is_peak & (is_last | (level.leaf < math.log(KNOWN_LEAF_PX[1] / USUAL_LEAF_PX))))
     leaf_px = (USUAL_LEAF_PX * np.exp(level.leaf[rows, columns].clip(-9, 9))).clip(*LEAF_PX) * level.cell_px / CELL_PX
     x, y = ((cells + 0.5) * level.cell_px for cells in (columns, rows))
     return np.column_stack([level.damage[rows, columns], x, y, leaf_px, np.full(len(x), index), rows, columns])

@@ -31,20 +31,21 @@ class Kind(NamedTuple):
 
 
 MIX = {
-    "boxed damage": Kind(0.08),
-    "canopy": Kind(0.14, distractor=0.45),
-    "canopy leaf": Kind(0.16, pasted=0.1, lesion=0.65, blemish=0.1),
-    "false spot": Kind(0.10),
-    "sick growing": Kind(0.16, pasted=0.3),
-    "sick plucked": Kind(0.10, pasted=0.7),
-    "healthy growing": Kind(0.13, pasted=0.35, lesion=0.4, blemish=0.12, distractor=0.08),
-    "healthy plucked": Kind(0.03, pasted=0.7, lesion=0.35),
-    "twin": Kind(0.04, pasted=0.35, lesion=0.3),
-    "not tea": Kind(0.06),
+    "boxed damage": Kind(0.13),
+    "canopy": Kind(0.13, distractor=0.5),
+    "canopy leaf": Kind(0.18, pasted=0.04, lesion=0.75, blemish=0.08),
+    "false spot": Kind(0.12),
+    "sick growing": Kind(0.16, pasted=0.25),
+    "sick plucked": Kind(0.08, pasted=0.7),
+    "healthy growing": Kind(0.10, pasted=0.3, lesion=0.4, blemish=0.12, distractor=0.08),
+    "healthy plucked": Kind(0.02, pasted=0.7, lesion=0.35),
+    "twin": Kind(0.03, pasted=0.3, lesion=0.3),
+    "not tea": Kind(0.05),
 }
 # The chance of each thing around the subject.
-PLAIN_GROUND, LEAVES_BEHIND, OTHER_LESIONS, OTHER_DISTRACTOR, RECAST, CLEAR = 0.45, 0.35, 0.4, 0.15, 0.35, 0.3
-MAX_ENLARGING = 1.3
+PLAIN_GROUND, LEAVES_BEHIND, OTHER_LESIONS, OTHER_DISTRACTOR, RECAST, CLEAR = 0.3, 0.35, 0.35, 0.15, 0.3, 0.45
+LEAF_SPANS = {(24, 55): 0.08, (55, 125): 0.64, (125, 240): 0.2, (240, 520): 0.08}  # px for the detector, and how often
+MAX_ENLARGING = 1.0
 CENTRE_SHARE = 0.5  # of a crop's side: damage further out is another leaf's
 TRIES = 8
 
@@ -77,10 +78,11 @@ class Compositor:
         """A part of a picture as the detector meets it, at any of the scales that are searched."""
         kind, subject = self._choose(rng)
         longest = MAX_ENLARGING * max(subject.leaf_px or subject.source.leaf_px, self._side / 2)
-        spans = ((24, 50), (50, 130), (50, 130), (50, 130), (50, 130), (90, 220), (130, 520))
-        leaf_px = min(log_uniform(*one_of(spans, rng), rng), longest)
+        shortest, most = rng.choice(list(LEAF_SPANS), p=list(LEAF_SPANS.values()))
+        leaf_px = log_uniform(shortest, most, rng) if shortest < longest else longest * rng.uniform(0.45, 1)
+        leaf_px = min(leaf_px, longest)
         scene = self._compose(kind, subject, leaf_px, self._side * rng.uniform(0.25, 0.75, 2), rng)
-        for _ in range(2 * (rng.random() < OTHER_LESIONS and len(scene.leaves) > 1)):
+        if rng.random() < OTHER_LESIONS and len(scene.leaves) > 1:
             self._mark(scene, one_of(scene.leaves, rng), True, rng)
         return self._photographed(scene, rng)
 
@@ -186,7 +188,10 @@ class Compositor:
         if not is_lesion:
             scene.pixels[window] = draw_blemishes(scene.pixels[window], where, rng)
         elif drawn := draw_lesions(scene.pixels[window], where, self._pool.lesions, rng):
-            scene.pixels[window] = drawn[0]
+            # Only as sharp as a camera makes things, or the sharpness would give it away.
+            change = cv2.subtract(drawn[0], scene.pixels[window], dtype=cv2.CV_32F)
+            soft = cv2.GaussianBlur(change, (0, 0), rng.uniform(0.3, 0.8))
+            scene.pixels[window] = cv2.add(scene.pixels[window], soft, dtype=cv2.CV_8U)
             scene.add_lesion(window, drawn[1])
 
     def _photographed(self, scene: Scene, rng: Generator) -> Scene:
@@ -203,7 +208,7 @@ def _subjects_in(source: Source) -> list[tuple[str, Subject]]:
     leaves = [Subject(source, o.edge.mean(0), o, o.length_in(source.size)) for o in source.outlines]
     if label is None:
         damage = [Subject(source, np.array(box.box[:2])) for box in boxes if box.is_damage]
-        whole = [leaf for leaf in leaves if (leaf.leaf_px or 0) > 0.6 * source.leaf_px]
+        whole = [leaf._replace(leaf_px=None) for leaf in leaves if (leaf.leaf_px or 0) > 0.6 * source.leaf_px]
         return [
             ("canopy", Subject(source)),
             *(("boxed damage", s) for s in damage),

@@ -21,7 +21,7 @@ PINK = ((-60, 25), (0.03, 0.2), (0.65, 0.95))
 YELLOW = ((45, 65), (0.5, 0.9), (0.55, 0.9))
 DEAD_TISSUE = (BROWN, BROWN, BLACK, TAN, TAN, RUST, RUST, CREAM, PURPLE)
 MIN_LEAF_PX = 300  # in area. On a smaller leaf a lesion looks like any twig or gap
-VISIBLE_CHANGE, MIN_VISIBLE_PX = 16, 60  # how many grey levels, in how many pixels
+VISIBLE_CHANGE, MIN_VISIBLE_PX = 24, 70  # how many grey levels, in how many pixels
 COPIED = 0.3
 # Of a leaf. Healthy leaves on the bush have a nick or two, and the gap between these leaves no doubt which is which.
 BLEMISH_SHARES, MIN_SPOTTED_SHARE = (0.0006, 0.004), 0.016
@@ -43,9 +43,9 @@ def draw_lesions(
             drawn, where = blend(drawn, tissue, opacity * leaf), opacity * leaf > 0.5
         elif (lot := rng.random()) < 0.05:
             drawn, where = _flush(drawn, leaf, light, leaf_px, rng)
-        elif lot < 0.15:
+        elif lot < 0.11:
             drawn, where = _specks(drawn, leaf, light, places, rng)
-        elif lot < 0.3:
+        elif lot < 0.32:
             drawn, where = _lace(drawn, leaf, light, _blotches(len(view), places, leaf_px, rng), leaf_px, rng)
         elif lot < 0.45:
             drawn, where = _mould(drawn, leaf, light, places, rng)

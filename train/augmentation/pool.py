@@ -24,6 +24,7 @@ from train.fitting.reduced import fine_jpeg
 
 MOST_PIXELS = 4 * SEARCHED_PIXELS  # no crop is taken from a finer picture than this
 MAX_DONORS = 2000  # of twins and lesions, which each loader holds in memory
+CANOPY_LEAVES = 20  # with fewer smooth patches, a photo is a close-up and they are parts of leaves
 USUAL_LEAF_SHARE = 0.5  # of a photo in which no leaf is found
 # Decoding would otherwise take longer than composing. Each loader may keep this much.
 KEPT_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // (3 * usable_cores())
@@ -98,6 +99,7 @@ def _source_of(annotation: Annotation) -> tuple[Source, np.ndarray]:
     outlines = leaf_outlines(pixels, boxes) if annotation.label not in (None, NOT_TEA) else []
     if annotation.label is None or (annotation.label == HEALTHY and not boxes and not outlines):
         outlines = canopy_outlines(pixels)
+        outlines = outlines * (annotation.label is None or len(outlines) >= CANOPY_LEAVES)
     lengths = [max(size * box[2:]) for box in boxes] if annotation.label else []
     lengths = lengths or [outline.length_in(size) for outline in outlines] or [USUAL_LEAF_SHARE * size.max()]
     # Most leaves are partly hidden, so the longer ones show their true length.

@@ -15,9 +15,10 @@ from train.augmentation.textures import blend
 # What a pixel of `Scene.damage` is. From FIRST_REGION on, it is part of that region.
 SOUND, PRESUMED_SOUND, UNKNOWN, FIRST_REGION = range(4)
 NO_TEA, TEA, MAYBE_TEA = range(3)
-MIN_LEAF_PX = 36  # on a shorter leaf nobody could tell damage
+MIN_LEAF_PX = 42  # on a shorter leaf nobody could tell damage
 # How much of a region has to show for its damage to. A plucked leaf may have a single spot.
 SHOWN, SHOWN_PLUCKED, FILLING = 0.5, 0.85, 0.5
+HIDDEN_LEAF = 0.8  # of the usual length: a shorter outline is of a leaf that is partly hidden
 MAX_REGIONS = 250 - FIRST_REGION
 
 
@@ -58,7 +59,8 @@ class Scene:
         whole = _points(_corners((0.5, 0.5, 1, 1)), warp)
         is_sick, is_canopy = annotation.is_sick and not source.twin, not annotation.boxes or label is None
         tea = NO_TEA if label == NOT_TEA or source.is_plucked else TEA if is_canopy and not is_sick else MAYBE_TEA
-        self._fill(whole, PRESUMED_SOUND if annotation.is_sick and not source.is_plucked else SOUND, tea, 0)
+        usual_px = scale * source.leaf_px * (label != NOT_TEA and bool(annotation.boxes or source.outlines))
+        self._fill(whole, PRESUMED_SOUND if annotation.is_sick and not source.is_plucked else SOUND, tea, usual_px)
         if label == NOT_TEA:  # other plants have lesions too
             self._fill(whole, PRESUMED_SOUND)
         for outline in source.outlines if is_canopy or not is_sick else ():
@@ -68,6 +70,7 @@ class Scene:
             if is_sick:
                 self._add_region(edge, label, length, SHOWN_PLUCKED, length)
             else:
+                length = max(length, HIDDEN_LEAF * usual_px)
                 self._fill(edge, None, TEA, length)
                 self.leaves.append(Leaf(edge, length))
         if is_sick and not annotation.boxes and not source.outlines:

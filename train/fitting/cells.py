@@ -14,7 +14,8 @@ from train.augmentation.scene import MAYBE_TEA, PRESUMED_SOUND, TEA, UNKNOWN, Sc
 
 MAX_REGIONS = 4
 PRESUMED_WEIGHT = 0.3
-FIRING_SHARE, LEAST_FIRING = 0.12, 2  # of a region's cells, which have to find its damage
+HIDDEN_DAMAGE = 0.04  # of the regions show none. A network that had to fire on those would fire on anything
+FIRING_SHARE, LEAST_FIRING = 0.04, 2  # of a region's cells, which have to find its damage
 WORST_CELLS = 3
 WORST_WEIGHT, ALL_SOUND_WEIGHT, EXACT_WEIGHT, TEA_WEIGHT, LEAF_WEIGHT = 1.5, 8, 0.4, 0.3, 0.5
 NEVER = -1e4
@@ -60,7 +61,9 @@ def detector_loss(maps: Tensor, cells: Cells) -> Tensor:
     sizes = inside.sum(2, keepdim=True)
     firing = (FIRING_SHARE * sizes).clamp(min=LEAST_FIRING).minimum(sizes).round()
     counted = torch.arange(ranked.shape[2], device=maps.device) < firing
-    missed = (functional.softplus(-ranked) * counted / firing.clamp(min=1)).sum() / len(maps)
+    missed = (
+        -(HIDDEN_DAMAGE + (1 - HIDDEN_DAMAGE) * ranked.sigmoid()).log() * counted / firing.clamp(min=1)
+    ).sum() / len(maps)
 
     exact = (functional.softplus(-damage) * cells.exact).sum((1, 2)) / cells.exact.sum((1, 2)).clamp(min=1)
     tea_loss = functional.binary_cross_entropy_with_logits(tea, cells.tea.nan_to_num(), reduction="none")

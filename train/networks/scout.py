@@ -28,7 +28,9 @@ class MobileTrunk(nn.Module):
         base: Any = timm.create_model(IMAGENET_WEIGHTS, exportable=True)
         self.stem, self.stem_norm, self.stages = base.conv_stem, base.bn1, base.blocks[:stages]
 
+    @torch.no_grad()
     def start(self, image: Tensor) -> Tensor:
+        """The stem's filters are not trained. Its map is the largest, and its gradients take a quarter of a step."""
         # The stem's norm does the normalising. Until then the values are too large for bfloat16 to keep their detail.
         with torch.autocast("cuda" if image.is_cuda else "cpu", enabled=False):
             return self.stem_norm(self.stem(image))
