@@ -51,18 +51,20 @@ lint: $(VENV)/dev.stamp
 bench: $(VENV)/dev.stamp .venv-peer/peer.stamp
 	$(BIN)/python -m benchmarks.speed "$(DATA)/canopy/test" --peer-python .venv-peer/bin/python
 
-# DATA is the folder that holds bush and sickness. After a kill, the same command resumes.
-STARTER_PHOTOS = "$(DATA)/bush" "$(DATA)/sickness"
-starter: build/starter/pruned.bundle
-	$(BIN)/edge calibrate confidence $(STARTER_PHOTOS) --model $< --false-alarms 0.013 --unfamiliar 0.06 \
-		--wariness 2.5 --out build/starter/fitted.bundle
-	$(BIN)/edge calibrate int8 $(STARTER_PHOTOS) --model build/starter/fitted.bundle --out engine/starter/starter.bundle
+# After a kill, the same command resumes. The first run is short, since it only shows AMC which channels matter.
+STARTER_PHOTOS = "$(DATA)/canopy" "$(DATA)/bush" "$(DATA)/sickness" "$(DATA)/weeds"
+starter: build/starter/fitted.bundle
+	$(BIN)/edge calibrate int8 $(STARTER_PHOTOS) --model $< --out engine/starter/starter.bundle
+
+build/starter/fitted.bundle: build/starter/pruned.bundle
+	$(BIN)/edge calibrate confidence $(STARTER_PHOTOS) --model $< --false-alarms 0.04 --unfamiliar 0.06 --out $@
 
 build/starter/pruned.bundle: build/starter/whole.bundle
-	$(BIN)/edge prune $< $(STARTER_PHOTOS) --method taylor --keep 0.72 --no-distil --epochs 38 --seed 1 --out $@
+	$(BIN)/edge prune $< $(STARTER_PHOTOS) --method amc --episodes 48 --detector-keep 0.5 --keep 0.6 --no-distil \
+		--detector-epochs 14 --epochs 9 --seed 1 --out $@
 
 build/starter/whole.bundle: | $(VENV)/dev.stamp
-	$(BIN)/edge train $(STARTER_PHOTOS) --preset field --epochs 3 --out $@
+	$(BIN)/edge train $(STARTER_PHOTOS) --detector new --detector-epochs 1 --epochs 1 --out $@
 
 # Needs uv. Versions already in the file are kept where they still fit.
 lock:

@@ -77,7 +77,7 @@ _FIELD = Recipe(
     augmentations=AUGMENTATIONS,
     denoise_levels=1,  # most noise is in the finest level, and small lesions are in the next ones
 )
-DETECTOR = _FIELD.changed(arch="detector", batch_size=16, learning_rate=1.5e-3, size=160)
+DETECTOR = _FIELD.changed(arch="detector", batch_size=16, learning_rate=1.5e-3, size=144)
 PRESETS = {
     "teascout": Recipe(),
     "field": _FIELD,

@@ -81,7 +81,7 @@ class Compositor:
         shortest, most = rng.choice(list(LEAF_SPANS), p=list(LEAF_SPANS.values()))
         leaf_px = log_uniform(shortest, most, rng) if shortest < longest else longest * rng.uniform(0.45, 1)
         leaf_px = min(leaf_px, longest)
-        scene = self._compose(kind, subject, leaf_px, self._side * rng.uniform(0.25, 0.75, 2), rng)
+        scene = self._compose(kind, subject, leaf_px, self._side * rng.uniform(0.12, 0.88, 2), rng)
         if rng.random() < OTHER_LESIONS and len(scene.leaves) > 1:
             self._mark(scene, one_of(scene.leaves, rng), True, rng)
         return self._photographed(scene, rng)
@@ -91,7 +91,7 @@ class Compositor:
         kind, subject = self._choose(rng)
         low, high = (round(self._side * (1 + sign * CENTRE_SHARE) / 2) for sign in (-1, 1))
         for attempt in range(TRIES):
-            leaf_px = self._side / context * log_uniform(0.65, 1.4, rng)
+            leaf_px = self._side / context * log_uniform(0.6, 1.7, rng)
             scene = self._compose(kind, subject, leaf_px, self._side * rng.uniform(0.42, 0.58, 2), rng)
             shown = [
                 region for region, mask in scene.shown_regions() if region.is_exact or mask[low:high, low:high].any()
