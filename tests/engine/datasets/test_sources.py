@@ -5,6 +5,7 @@ import pytest
 
 from engine.datasets import Dataset, LeafBox, Sample, list_sources
 from engine.datasets.label_tables import write_label_table
+from engine.datasets.annotations import annotations_of
 from engine.errors import DataError
 from tests.support.files import save, touch
 
@@ -204,3 +205,35 @@ def test_the_folder_above_a_set_is_not_read_as_one_class(tmp_path, inner):
 
 def test_a_known_class_may_be_alone_and_sorted_by_day(tmp_path):
     assert labels_in(tmp_path, "Rust/monday/1.jpg", "Rust/friday/1.jpg") == {"rust"}
+
+
+def test_a_boxed_picture_is_healthy_only_if_its_folder_or_its_row_says_so(tmp_path, caplog):
+    touch(tmp_path, "train/a.jpg", "train/b.jpg", "train/unlisted.jpg", "train/healthy/c.jpg", "val/d.jpg")
+    rows = [
+        "train/a.jpg,Damage,.5,.5,.1,.1",
+        "train/a.jpg,minor,.2,.2,.1,.1",
+        "train/b.jpg,,,,,",
+        "val/d.jpg,dead,.5,.5,.2,.2",
+    ]
+    (tmp_path / "boxes.csv").write_text("\n".join(["path,label,cx,cy,w,h", *rows]))
+    found = {
+        one.path.name: (one.label, [box.label for box in one.boxes])
+        for one in annotations_of(list_sources([tmp_path])[0])
+    }
+    assert found == {
+        "a.jpg": (None, ["damage", None]),
+        "b.jpg": ("healthy", []),
+        "c.jpg": ("healthy", []),
+        "d.jpg": (None, [None]),
+    }
+    assert "1 pictures are left out" in caplog.text
+
+
+def test_an_empty_yolo_file_means_healthy_and_a_missing_one_means_nothing(tmp_path):
+    touch(tmp_path, "images/a.jpg", "images/b.jpg", "images/c.jpg", "labels/a.txt", "labels/b.txt")
+    (tmp_path / "classes.txt").write_text("rust")
+    (tmp_path / "labels/a.txt").write_text("0 .5 .5 .2 .2")
+    assert {(one.path.name, one.label) for one in list_sources([tmp_path])[0]} == {
+        ("a.jpg", "rust"),
+        ("b.jpg", "healthy"),
+    }
