@@ -5,8 +5,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from engine.bundle import Bundle
 from engine.datasets.boxed_pictures import read_boxed_pictures
 from engine.datasets.class_folders import read_class_folders
 from engine.datasets.grouping import survey
@@ -16,6 +16,9 @@ from engine.datasets.spelling import Spellings, split_named
 from engine.datasets.splitting import SHARES, SHARES_BESIDE_A_TEST, make_splits, report_conflicts, report_crossings
 from engine.datasets.yolo import YAML_SUFFIXES, find_names_file, read_yolo
 from engine.errors import DataError
+
+if TYPE_CHECKING:  # it loads numba, which the dashboard starts without
+    from engine.bundle import Bundle
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 MAX_SAMPLES, MAX_CLASSES = 200_000, 1000
@@ -40,7 +43,7 @@ def list_sources(sources: Sequence[Path], known_labels: Sequence[str] = ()) -> l
     return listed
 
 
-def read_dataset(sources: Sequence[Path], *parents: Bundle) -> Dataset:
+def read_dataset(sources: Sequence[Path], *parents: "Bundle") -> Dataset:
     """Pool the sources, name what is wrong with them, and make the splits that they lack.
 
     `parents` are networks that the work builds on. Their spellings hold, and what they trained on stays in train.
@@ -62,7 +65,7 @@ def read_dataset(sources: Sequence[Path], *parents: Bundle) -> Dataset:
     return replace(dataset, unreadable=tuple(unreadable), made_splits=bool(divided or unsplit), twins=twins)
 
 
-def read_unsplit(sources: Sequence[Path], bundle: Bundle) -> Dataset:
+def read_unsplit(sources: Sequence[Path], bundle: "Bundle") -> Dataset:
     """For work that makes no splits. Photos without one count as train, and a given test part is not opened."""
     listed = [sample for samples in list_sources(sources, bundle.labels) for sample in samples]
     pooled, unreadable, links = survey([sample for sample in listed if sample.split != "test"])

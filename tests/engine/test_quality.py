@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
+from engine.images.pictures import read_picture
 from engine.preprocessing.inputs import Preprocessing
 from engine.preprocessing.quality import find_fault, measure_quality
 
@@ -31,7 +32,7 @@ def test_a_small_leaf_on_white_paper_is_usable():
 def test_real_photos_pass(data):
     preprocessing = Preprocessing()
     paths = [*data.glob("bush/val/*/*.jpg"), *data.glob("sickness/val/*/*.jpg")]
-    faults = [find_fault(preprocessing.resize(preprocessing.read(path).pixels)) for path in paths]
+    faults = [find_fault(preprocessing.resize(read_picture(path, preprocessing.min_side).pixels)) for path in paths]
     assert faults.count(None) >= 0.995 * len(paths) > 0
 
 

@@ -77,6 +77,11 @@ def pool(samples, *augmentations):
     return pool_of(tuple(annotations_of(samples)), augmentations)
 
 
+@pytest.fixture
+def true_colours(monkeypatch):
+    monkeypatch.setattr("train.augmentation.compositor.retone", lambda pixels, *_: pixels)
+
+
 def redness(scene):
     blue, green, red = cv2.split(scene.pixels.astype(np.float32))
     return (red > 6 * np.maximum(blue, green) + 30).astype(np.float32)
@@ -91,7 +96,7 @@ def test_a_healed_twin_is_a_healthy_picture_of_its_own(samples, tmp_path):
     assert cv2.absdiff(twin.pixels(), spotted_leaf()[1])[150:250, 110:290].max() < 20
 
 
-def test_a_crop_is_called_sick_only_if_the_sick_leaf_is_in_it(samples):
+def test_a_crop_is_called_sick_only_if_the_sick_leaf_is_in_it(samples, true_colours):
     compositor, rng = Compositor(pool(samples[:4]), 96, ()), np.random.default_rng(0)
     shown = {"rust": [], "healthy": [], "not_tea": []}
     for scene, label in (compositor.crop(1.15, rng) for _ in range(300)):
@@ -99,19 +104,19 @@ def test_a_crop_is_called_sick_only_if_the_sick_leaf_is_in_it(samples):
     assert np.quantile(shown["rust"], 0.02) > 0.1 > 0.01 > max(shown["healthy"] + shown["not_tea"])
 
 
-def test_a_frame_never_calls_damage_sound_and_knows_its_leaves_lengths(samples):
+def test_a_frame_never_calls_damage_sound_and_knows_its_leaves_lengths(samples, true_colours):
     compositor, rng = Compositor(pool(samples[:4]), 160, ()), np.random.default_rng(0)
     errors = []
     for scene in (compositor.frame(rng) for _ in range(300)):
         red = cv2.erode(redness(scene), np.ones((5, 5))) > 0
         assert not (scene.damage[red] == SOUND).any()
-        if scene.shown_regions() and not np.pad(np.zeros((150, 150), bool), 5, constant_values=True)[red].any():
+        if scene.shown_regions() and red.any() and not np.pad(np.zeros((150, 150), bool), 5, constant_values=True)[red].any():
             errors.append(np.median(scene.leaf_px[red]) / max(cv2.minAreaRect(np.argwhere(redness(scene)))[1]))
     assert np.median(errors) == pytest.approx(1, abs=0.15)
 
 
 def test_the_leaves_of_a_canopy_are_outlined_without_boxes():
-    picture = np.full((800, 800, 3), 20, np.uint8)
+    picture = cv2.resize(np.random.default_rng(0).integers(60, size=(100, 100, 3), dtype=np.uint8), (800, 800))
     for x, y in np.ndindex(4, 4):
         cv2.ellipse(picture, (100 + 200 * x, 100 + 200 * y), (80, 40), 40 * x, 0, 360, GREEN, -1)
     lengths = [outline.length_in(np.array([800, 800])) for outline in canopy_outlines(picture)]

@@ -172,12 +172,10 @@ def test_a_bad_yolo_row_is_named(tmp_path, row, reason):
         listed(tmp_path)
 
 
-def test_a_box_is_cropped_and_padded_with_black(tmp_path, canopy):
-    pixels = Sample(save(tmp_path / "1.png", canopy), "rust", crop=LeafBox(0.5, 0.25, 0.25, 0.25)).pixels(448)
-    assert pixels.shape == (160, 160, 3)
-    np.testing.assert_equal(pixels[20:140], canopy[60:180, 240:400])
-    assert not pixels[:20].any()
-    assert not pixels[140:].any()
+@pytest.mark.parametrize(("cy", "top"), [(0.25, 40), (0, 0)])
+def test_a_box_is_cropped_as_a_square_inside_the_picture(tmp_path, canopy, cy, top):
+    pixels = Sample(save(tmp_path / "1.png", canopy), "rust", crop=LeafBox(0.5, cy, 0.25, 0.25)).pixels(448)
+    np.testing.assert_equal(pixels, canopy[top : top + 160, 240:400])
 
 
 def labels_in(root, *files, named=""):

@@ -54,7 +54,8 @@ def test_what_a_parent_trained_on_stays_in_train_when_photos_are_added(starter, 
         return {split: {sample.digest for sample in getattr(dataset, split)} for split in ("train", "val")}
 
     first = parts(30)
-    parent = replace(starter, training={"digests": {split: " ".join(own) for split, own in first.items()}})
+    record = {"digests": {split: " ".join(own) for split, own in first.items()}}
+    parent = replace(starter, classifier=replace(starter.classifier, training=record))
     later = parts(35, parent)
     assert (first["train"] < later["train"], first["val"] < later["val"]) == (True, True)
 
