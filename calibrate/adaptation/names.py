@@ -40,6 +40,14 @@ class Naming:
         self._features = np.concatenate([features, recalled])
         self._targets = np.append(targets[self._sick], self._prototypes.classes[earlier])
         self._regression = Regression(self._prototypes, self._features, self._stand_ins()[0])
+        # The gate also has to outweigh how sure the old rows are of their wrong names here.
+        scores = [
+            self._own(look.appearance[None])
+            for n in self._sick
+            for look in seen[n].looks[:1]
+            if look.appearance is not None
+        ]
+        self._gain = GATE_SHARPNESS + 2 * max((float(row.max() - row.mean()) for row in scores if row.size), default=0)
 
     def trial(self, photos: np.ndarray, held_out: np.ndarray) -> Trial:
         """The prototypes gain centres for these photos. Their spread stays, and so do all the old distances."""
@@ -56,7 +64,7 @@ class Naming:
         )
         weight, bias = self._regression.against_others(rows, np.ones(len(rows)))
         head = Head.of_features(np.unique(targets), *self._regression.of_classes(rows, targets), weight.shape[1])
-        return Trial(held_out, head, (GATE_SHARPNESS * weight[0], GATE_SHARPNESS * (bias[0] - GATE_MIDDLE)), prototypes)
+        return Trial(held_out, head, (self._gain * weight[0], self._gain * (bias[0] - GATE_MIDDLE)), prototypes)
 
     def applied(self, base: Bundle, trial: Trial, trials: Sequence[Trial]) -> Bundle:
         """The photos that `trials` held out set how sharp the head is, and the new radii."""

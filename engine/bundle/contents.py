@@ -1,7 +1,7 @@
 """What a bundle holds: everything needed to run its networks, or to go on training them. See docs/bundle.md."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -114,7 +114,8 @@ class Bundle:
     def save(self, path: Path) -> None:
         members, networks = {name: getattr(self, part) for part, name in HEAD_MEMBERS.items()}, {}
         for role, network in self.networks.items():
-            networks[role] = asdict(network)
+            networks[role] = {part.name: getattr(network, part.name) for part in fields(network)}
+            networks[role]["preprocessing"] = asdict(network.preprocessing)
             members |= {f"{role}.{ending}": networks[role].pop(part) for part, ending in NETWORK_MEMBERS.items()}
         manifest = {"labels": self.labels, "calibration": asdict(self.calibration), "networks": networks}
         Archive(manifest, members).write(path)

@@ -80,11 +80,9 @@ def test_spots_in_healthy_photos_teach_what_is_no_damage_here_and_hide_no_other(
 @pytest.mark.parametrize("name", ["format1", "adapted"])
 def test_a_bundle_of_an_old_format_can_be_adapted(name, tmp_path):
     new = adapted(
-        Bundle.load(REPOSITORY / f"tests/fixtures/{name}.bundle"), photos(tmp_path, "赤 rust", range(100, 110))
+        Bundle.load(REPOSITORY / f"tests/fixtures/{name}.bundle"), photos(tmp_path, "red_rust", range(100, 110), "赤 rust")
     )
-    before, after = new.comparison.counts("赤 rust")
-    assert before.right == 0 < after.right
-    assert said(new.bundle, "healthy", "ash") == ["healthy", "mosquito_bug"]
+    assert said(new.bundle, "healthy", "ash", "赤 rust") == ["healthy", "mosquito_bug", "red_rust"]
 
 
 def test_swapped_labels_are_refused(tmp_path):
