@@ -12,12 +12,15 @@ from engine.runtime.precisions import Backend
 def build(
     model: ModelOption = None,
     precision: PrecisionOption = None,
-    force: Annotated[bool, typer.Option("--force", help="Build even if a good engine is cached.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Build even if good engines are cached.")] = False,
 ) -> None:
-    """Compile a bundle into a TensorRT engine for this board, check it and cache it."""
+    """Compile a bundle's networks into TensorRT engines for this board, check them and cache them."""
     from engine.bundle import Bundle
-    from engine.runners.choice import open_runner
+    from engine.runners.choice import open_runners
 
     bundle = Bundle.load(model)
-    with open_runner(bundle, Backend.TENSORRT, precision, rebuild=force) as runner:
-        show(f"model {bundle.id} is ready in {runner.precision} for {runner.device}: {runner.size_bytes / 1e6:.1f} MB")
+    runners = open_runners(bundle, Backend.TENSORRT, precision, rebuild=force)
+    for runner in runners.values():
+        runner.close()
+    sizes = ", ".join(f"{role} {runner.size_bytes / 1e6:.1f} MB" for role, runner in runners.items())
+    show(f"model {bundle.id} is ready in {runner.precision} for {runner.device}: {sizes}")

@@ -1,5 +1,7 @@
 """A network's reference inputs and outputs, by which any back end or precision is checked."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from engine.bundle import Network
@@ -24,16 +26,20 @@ def record_reference(runner: Runner, preprocessing: Preprocessing) -> bytes:
     return pack_arrays(views=np.stack(views), **runner.run(preprocessing.batch_of(views)))
 
 
-def check_reference(runner: Runner, network: Network) -> float:
-    """The largest error on the reference inputs. Raises BackendError if it is past the precision's tolerance."""
-    stored = unpack_arrays(network.reference)
+def check_reference(runner: Runner, network: Network, run: Callable[[np.ndarray], Outputs] | None = None) -> float:
+    """The largest error on the reference inputs. Raises BackendError if it is past the precision's tolerance.
+
+    `run` takes the place of the runner's own, to reach kernels that these inputs would not.
+    """
+    stored, run = unpack_arrays(network.reference), run or runner.run
     batch = network.preprocessing.batch_of(list(stored.pop("views")))
     # Singly as well as together, because an engine has other kernels for a batch of one.
-    singly = joined([runner.run(view[None]) for view in batch])
-    error = float(np.max([relative_error(outputs, stored) for outputs in (singly, runner.run(batch))]))
+    singly = joined([run(view[None]) for view in batch])
+    error = float(np.max([relative_error(outputs, stored) for outputs in (singly, run(batch))]))
     if not error <= TOLERANCE[runner.precision]:
+        kind = "detector" if network.is_detector else "classifier"
         raise BackendError(
-            f"{runner.precision} on {runner.backend} does not reproduce the bundle's reference outputs "
+            f"{runner.precision} on {runner.backend} does not reproduce the {kind}'s reference outputs "
             f"(error {error:.2g}, limit {TOLERANCE[runner.precision]}); try another --precision"
         )
     return error

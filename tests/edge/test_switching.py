@@ -18,7 +18,7 @@ from edge.link.keys import Keys, Ticket
 from edge.node import Node
 from edge.settings import Settings
 from engine.bundle import Bundle
-from engine.bundle.archive import pack_arrays, unpack_arrays
+from engine.runtime.arrays import pack_arrays, unpack_arrays
 from tests.support.cameras import robot_camera
 from tests.support.office import open_office
 from tests.support.processes import assert_one_line_error, edge, free_endpoint, wait_until

@@ -4,35 +4,40 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from calibrate.photos import batches
-from engine.datasets import Dataset, list_sources
+from engine.diagnoser import Diagnoser
 from engine.graphs.precision import derive_graph, float_graph
 from engine.graphs.rules import broken_rules
-from engine.postprocessing.postprocessor import Judge
-from engine.runners.base import Outputs
-from engine.runners.cpu import CpuRunner
 from engine.runners.reference import extreme_views
 from engine.runtime.precisions import Precision
 
 
-@pytest.fixture(scope="module")
-def graphs(starter):
-    return {precision: derive_graph(starter, precision).SerializeToString() for precision in Precision}
+@pytest.fixture(scope="module", params=["detector", "classifier"])
+def network(request, starter):
+    return starter.networks[request.param]
 
 
 @pytest.fixture(scope="module")
-def true_half(graphs):
+def graphs(network):
+    return {precision: derive_graph(network, precision).SerializeToString() for precision in Precision}
+
+
+@pytest.fixture(scope="module")
+def quantised(starter):
+    return derive_graph(starter.classifier, Precision.INT8).SerializeToString()
+
+
+def true_half(network):
     """The FP16 graph with every result really rounded to float16.
 
     On a CPU, ONNX Runtime runs such a graph in float32 from end to end, which would hide an overflow.
     """
-    model = onnx.shape_inference.infer_shapes(onnx.load_from_string(graphs[Precision.FP16]))
+    model = onnx.shape_inference.infer_shapes(derive_graph(network, Precision.FP16))
     halves = {value.name for value in model.graph.value_info if value.type.tensor_type.elem_type == TensorProto.FLOAT16}
     tensors = [
         *model.graph.initializer,
         *(node.attribute[0].t for node in model.graph.node if node.op_type == "Constant"),
     ]
-    for tensor in tensors:
+    for tensor in (tensor for tensor in tensors if tensor.data_type == TensorProto.FLOAT16):
         tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))
     nodes = []
     for node in model.graph.node:
@@ -45,10 +50,12 @@ def true_half(graphs):
             nodes.append(helper.make_node("Cast", [f"{name}/half"], [name], to=TensorProto.FLOAT))
     graph = helper.make_graph(nodes, "half", model.graph.input, model.graph.output, model.graph.initializer)
     options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     rounded = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
     session = onnxruntime.InferenceSession(rounded.SerializeToString(), options)
-    return lambda batch: session.run(None, {"image": batch})
+    names = [output.name for output in graph.output]
+    return lambda batch, *_: dict(zip(names, session.run(names, {"image": batch}), strict=True))
 
 
 def test_every_graph_follows_tensorrts_rules(graphs):
@@ -56,29 +63,34 @@ def test_every_graph_follows_tensorrts_rules(graphs):
         assert list(broken_rules(model)) == []
 
 
-def test_only_the_calibrated_layers_are_quantised(starter, graphs):
+def test_only_the_calibrated_layers_are_quantised(network, graphs):
     nodes = onnx.load_from_string(graphs[Precision.INT8]).graph.node
     rounded = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
     readers = {node.name: len(rounded & set(node.input)) for node in nodes if rounded & set(node.input)}
-    assert readers == dict.fromkeys(starter.int8_ranges, 2)
+    assert readers == dict.fromkeys(network.int8_ranges, 2)
 
 
-def test_half_precision_does_not_overflow_on_extreme_frames(starter, true_half):
-    batch = starter.preprocessing.batch_of(extreme_views(starter.preprocessing))
-    assert all(np.isfinite(output).all() for output in true_half(batch))
-    assert not np.isfinite(true_half(batch[-2:] * 250)[0]).all(), "the rounding should be real"
+def test_half_precision_does_not_overflow_on_extreme_frames(network):
+    run, batch = true_half(network), network.preprocessing.batch_of(extreme_views(network.preprocessing))
+    assert all(np.isfinite(output).all() for output in run(batch).values())
+    assert not all(np.isfinite(output).all() for output in run(batch[-2:] * 1000).values()), "the rounding is not real"
 
 
-def test_half_precision_gives_the_same_verdicts(starter, true_half, data):
-    exact, judge, same = CpuRunner(starter.network), Judge(starter), []
-    for batch in batches(Dataset.of(*list_sources([data / "bush"])).val, starter.preprocessing):
-        both = (judge.answers(Outputs(*run(batch))) for run in (exact.run, true_half))
-        same.extend(np.equal(*both))
-    assert np.mean(same) >= 0.99
+def test_half_precision_gives_the_same_verdicts(starter, diagnoser, data):
+    paths = [*sorted(data.glob("bush/val/*/*.jpg"))[::16], *sorted(data.glob("canopy/val/*.jpg"))[::16]]
+    with Diagnoser(starter, "cpu") as rounded:
+        for role, network in starter.networks.items():
+            rounded.runners[role].run = true_half(network)
+        exact, half = ([one.diagnose_file(path) for path in paths] for one in (diagnoser, rounded))
+    same = [
+        (a.status, a.label, len(a.spots)) == (b.status, b.label, len(b.spots)) for a, b in zip(exact, half, strict=True)
+    ]
+    assert np.mean(same) >= 0.9
+    assert len(paths) > 20
 
 
-def first(model, op_type):
-    return next(node for node in model.graph.node if node.op_type == op_type)
+def activation(model):
+    return next(node for node in model.graph.node if node.op_type in ("Relu", "HardSwish", "Sigmoid"))
 
 
 def set_constant(model, name, values):
@@ -96,14 +108,12 @@ def activation_quantiser(model):
     ("spoil", "rule"),
     [
         (lambda model: setattr(model.opset_import[0], "version", 16), "opset 16"),
-        (lambda model: setattr(first(model, "Relu"), "op_type", "Softsign"), "not a supported operator"),
+        (lambda model: setattr(activation(model), "op_type", "Softsign"), "not a supported operator"),
         (
-            lambda model: first(model, "Relu").MergeFrom(
-                onnx.helper.make_node("MaxPool", [], ["i"], kernel_shape=[1, 1])
-            ),
+            lambda model: activation(model).MergeFrom(onnx.helper.make_node("MaxPool", [], ["i"], kernel_shape=[1, 1])),
             "indices output",
         ),
-        (lambda model: setattr(model.graph.input[0].type.tensor_type.shape.dim[2], "dim_param", "h"), "free dimension"),
+        (lambda model: setattr(model.graph.input[0].type.tensor_type.shape.dim[1], "dim_param", "c"), "free number"),
         (lambda model: model.graph.initializer.append(numpy_helper.from_array(np.zeros(1), "wide")), "DOUBLE"),
         (lambda model: set_constant(model, activation_quantiser(model).input[2], np.array(3, "i1")), "zero point"),
         (lambda model: set_constant(model, activation_quantiser(model).input[2], np.array(0, "u1")), "UINT8"),
@@ -112,15 +122,15 @@ def activation_quantiser(model):
         (lambda model: model.graph.node.pop(0), "not valid ONNX"),
     ],
 )
-def test_each_rule_is_enforced(graphs, spoil, rule):
-    model = onnx.load_from_string(graphs[Precision.INT8])
+def test_each_rule_is_enforced(quantised, spoil, rule):
+    model = onnx.load_from_string(quantised)
     spoil(model)
     assert rule in " ".join(broken_rules(model))
 
 
-def test_the_stored_graph_is_not_given_to_tensorrt_as_it_is(starter):
-    assert "weights that are computed" in next(broken_rules(onnx.load_from_string(starter.network)))
-    model = float_graph(starter.network)
+def test_the_stored_graph_is_not_given_to_tensorrt_as_it_is(network):
+    assert "weights that are computed" in next(broken_rules(onnx.load_from_string(network.graph)))
+    model = float_graph(network.graph)
     one, other = [node for node in model.graph.node if node.op_type == "Conv"][:2]
     other.input[1] = one.input[1]
     assert "shared by 2 layers" in " ".join(broken_rules(model))

@@ -13,6 +13,7 @@ import numpy as np
 import onnxruntime
 
 from engine.graphs.precision import derive_graph
+from tests.support.graph_shapes import shapes_for
 from tests.support.standin_control import BOUND_TO_IT
 
 BALLAST_BYTES = 256 << 20
@@ -26,25 +27,30 @@ def driver(function, *arguments):
 class Engine:
     def __init__(self, graph):
         self.session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-        self.shapes = {io.name: io.shape for io in (*self.session.get_inputs(), *self.session.get_outputs())}
+        self.graph, self.names = graph, [io.name for io in (*self.session.get_inputs(), *self.session.get_outputs())]
+        self.num_io_tensors, self.device_memory_size_v2 = len(self.names), BALLAST_BYTES
+
+    def get_tensor_name(self, index):
+        return self.names[index]
 
     def get_tensor_dtype(self, name):
         return "float"
 
-    def get_tensor_shape(self, name):
-        return self.shapes[name]
-
-    def create_execution_context(self):
-        return Context(self.session)
+    def create_execution_context(self, strategy):
+        return Context(self.graph, self.session)
 
 
 class Context:
     profiler = None
 
-    def __init__(self, session):
-        from pycuda.driver import mem_alloc
+    def __init__(self, graph, session):
+        self.graph, self.session, self.addresses = graph, session, {}
 
-        self.session, self.addresses, self.ballast = session, {}, mem_alloc(BALLAST_BYTES)
+    def set_device_memory(self, memory, size):
+        self.ballast = memory
+
+    def get_tensor_shape(self, name):
+        return shapes_for(self.graph, self.session, self.input.shape)[name]
 
     def set_optimization_profile_async(self, index, stream):
         return True
@@ -63,7 +69,7 @@ class Context:
         driver("cuStreamSynchronize", stream)
         self.outputs = self.session.run(None, {"image": self.input})
         for _ in range(50):  # keeps the stream busy, so that a read before synchronising gets the last batch's values
-            driver("cuMemsetD8Async", int(self.ballast), 0, BALLAST_BYTES, stream)
+            driver("cuMemsetD8Async", self.ballast, 0, BALLAST_BYTES, stream)
         for tensor, values in zip(self.session.get_outputs(), self.outputs, strict=True):
             driver("cuMemcpyHtoDAsync_v2", self.addresses[tensor.name], values.ctypes.data, values.nbytes, stream)
         if self.profiler:
@@ -79,6 +85,7 @@ def standin_on_real_cuda():
         __version__="stand-in",
         **dict.fromkeys(("ILogger", "IProfiler", "IProgressMonitor"), listener),
         IExecutionContext=Context,
+        ExecutionContextAllocationStrategy=SimpleNamespace(USER_MANAGED="user"),
         DataType=SimpleNamespace(FLOAT="float"),
         Runtime=lambda _: SimpleNamespace(deserialize_cuda_engine=Engine),
     )

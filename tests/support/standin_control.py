@@ -14,7 +14,8 @@ BOUND_TO_IT += tuple(f"engine.runners.tensorrt.{name}" for name in ("builder", "
 
 
 def standin_environment(version="10.3.0", *faults):
-    return os.environ | {"PYTHONPATH": str(STANDIN), "STANDIN_TENSORRT": version, "STANDIN_FAULTS": ",".join(faults)}
+    paths = f"{STANDIN}{os.pathsep}{Path(__file__).parents[2]}"
+    return os.environ | {"PYTHONPATH": paths, "STANDIN_TENSORRT": version, "STANDIN_FAULTS": ",".join(faults)}
 
 
 @contextmanager

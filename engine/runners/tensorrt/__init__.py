@@ -1,1 +1,1 @@
-"""The TensorRT back end. Only `gpu` may be imported before CUDA is known to work."""
+"""The TensorRT back end. Only `gpu` and `shapes` may be imported before CUDA is known to work."""

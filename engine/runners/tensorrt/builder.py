@@ -1,39 +1,36 @@
-"""Bundle to engine plan. Runs on the CUDA thread."""
+"""Network to engine plan. Runs on the CUDA thread."""
 
 import threading
 from typing import Any
 
 import tensorrt as trt
 
-from engine.bundle import Bundle
+from engine.bundle import Network
 from engine.errors import BackendError
-from engine.runners.base import INPUT_NAME, MAX_BATCH
+from engine.runners.base import INPUT_NAME
 from engine.runners.tensorrt.listeners import LOGGER, BuildMonitor
+from engine.runners.tensorrt.shapes import ranges_for
 from engine.runtime.cache import CacheFile
 from engine.runtime.precisions import Precision
 from engine.runtime.progress import progress_display
 
-# The least, the usual and the most views of each optimisation profile: a photo, and a frame's tiles.
-PROFILES = ((1, 1, 1), (2, 8, MAX_BATCH))
 WORKSPACE_BYTES = 512 << 20  # a Jetson's GPU shares its 4 GB or more with everything else
-OPTIONS = {"profiles": PROFILES, "workspace": WORKSPACE_BYTES}
 
 
-def build_plan(bundle: Bundle, precision: Precision, device: str, cancelled: threading.Event) -> bytes:
+def build_plan(stored: Network, precision: Precision, device: str, cancelled: threading.Event) -> bytes:
     builder = LOGGER.create(trt.Builder)
     config = LOGGER.require(builder.create_builder_config(), "configure a build")
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
-    graph, flags = _set_precision(config, bundle, precision)
+    graph, flags = _set_precision(config, stored, precision)
     network = LOGGER.require(builder.create_network(flags), "create a network")
     parser = trt.OnnxParser(network, LOGGER)  # it owns the weights, so it has to outlive the build
     if not parser.parse(graph):
         reasons = "; ".join(parser.get_error(index).desc() for index in range(parser.num_errors))
         raise BackendError(f"TensorRT could not parse the network: {' '.join(reasons.split())}")
-    size = bundle.preprocessing.size
-    for counts in PROFILES:
+    for shapes in ranges_for(stored):
         profile = builder.create_optimization_profile()
-        profile.set_shape(INPUT_NAME, *(trt.Dims([count, 3, size, size]) for count in counts))
-        LOGGER.require(config.add_optimization_profile(profile) >= 0, "take a batch size")
+        profile.set_shape(INPUT_NAME, *(trt.Dims(list(shape)) for shape in shapes))
+        LOGGER.require(config.add_optimization_profile(profile) >= 0, "take a range of shapes")
 
     timings_file = CacheFile.of("timings", device)
     _attach_timings(config, timings_file)
@@ -44,7 +41,7 @@ def build_plan(bundle: Bundle, precision: Precision, device: str, cancelled: thr
     return bytes(plan)
 
 
-def _set_precision(config: Any, bundle: Bundle, precision: Precision) -> tuple[bytes, int]:
+def _set_precision(config: Any, stored: Network, precision: Precision) -> tuple[bytes, int]:
     """The graph to parse and the network's flags. TensorRT 10 takes precision from flags, 11 from the graph's types."""
     from engine.graphs.precision import derive_graph  # onnx is slow to import, and a cached engine has no use for it
 
@@ -52,12 +49,12 @@ def _set_precision(config: Any, bundle: Bundle, precision: Precision) -> tuple[b
         config.clear_flag(trt.BuilderFlag.TF32)  # on by default, and only as exact as FP16
     if not hasattr(trt.BuilderFlag, "FP16"):
         strongly_typed = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
-        return derive_graph(bundle, precision).SerializeToString(), strongly_typed
+        return derive_graph(stored, precision).SerializeToString(), strongly_typed
     if precision is not Precision.FP32:
         config.set_flag(trt.BuilderFlag.FP16)  # under INT8 too, for the layers that stay in float
     if precision is Precision.INT8:
         config.set_flag(trt.BuilderFlag.INT8)
-    return derive_graph(bundle, Precision.FP32 if precision is Precision.FP16 else precision).SerializeToString(), 0
+    return derive_graph(stored, Precision.FP32 if precision is Precision.FP16 else precision).SerializeToString(), 0
 
 
 def _attach_timings(config: Any, stored: CacheFile) -> None:

@@ -1,4 +1,4 @@
-"""The one thread that owns the CUDA context.
+"""The one thread through which a runner uses the CUDA context.
 
 pycuda keeps a context stack for each thread, leaks what is freed from another, and aborts the process at exit if a
 context was never popped. So everything that touches CUDA or TensorRT is made, used and dropped here.

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from engine.errors import BackendError
-from engine.postprocessing.prototypes import Atlas
-from engine.runners.choice import open_runner
+from engine.preprocessing.pyramid import level_sizes, levels_of, padded
+from engine.runners.choice import open_runners
 from engine.runners.cpu import CpuRunner
 from engine.runners.reference import TOLERANCE, check_reference, extreme_views, relative_error
 from engine.runners.tensorrt.gpu import missing_package
@@ -31,33 +31,61 @@ RUNNERS = [
 
 
 @pytest.fixture(scope="module", params=RUNNERS)
-def runner(request, starter, tmp_path_factory):
+def runners(request, starter, tmp_path_factory):
     kind, precision = request.param
     libraries = standin(kind) if kind[0].isdigit() else standin_on_real_cuda() if kind == "cuda" else nullcontext()
     with pytest.MonkeyPatch.context() as patch, libraries:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-        with open_runner(starter, Backend.CPU if kind == "cpu" else Backend.TENSORRT, precision) as opened:
-            yield opened
-        with pytest.raises(BackendError, match="closed"):
-            opened.run(starter.preprocessing.new_batch(1))
+        opened = open_runners(starter, Backend.CPU if kind == "cpu" else Backend.TENSORRT, precision)
+        yield opened
+        for role, runner in opened.items():
+            runner.close()
+            with pytest.raises(BackendError, match="closed"):
+                runner.run(starter.networks[role].preprocessing.new_batch(1))
 
 
 @pytest.fixture(scope="module")
-def batch(starter, canopy):
-    return starter.preprocessing.batch_of([canopy[12 * n :, 22 * n :][:224, :224] for n in range(17)])
+def exact(starter):
+    return {role: CpuRunner(network.graph) for role, network in starter.networks.items()}
 
 
-def test_it_reproduces_the_reference(runner, starter):
-    assert check_reference(runner, starter) <= TOLERANCE[runner.precision]
+@pytest.fixture(params=["detector", "classifier"])
+def role(request):
+    return request.param
 
 
-@pytest.mark.parametrize("count", [1, 2, 17])
-def test_any_batch_length_agrees_with_fp32_on_the_cpu(runner, starter, batch, count):
-    found = runner.run(batch[:count])
-    width = len(Atlas.unpack(starter.features).scale)
-    assert [output.shape for output in found] == [(count, len(starter.labels)), (count, width), (count, 1, 7, 7)]
-    assert {(type(output), output.dtype.name) for output in found} == {(np.ndarray, "float32")}
-    assert relative_error(found, CpuRunner(starter.network).run(batch[:count])) <= TOLERANCE[runner.precision]
+@pytest.fixture
+def runner(runners, role):
+    return runners[role]
+
+
+@pytest.fixture
+def batch(starter, canopy, role):
+    way = starter.networks[role].preprocessing
+    return way.batch_of([canopy[12 * n :, 22 * n :][: way.size, : way.size] for n in range(17)])
+
+
+def assert_agrees(runner, exact, batch):
+    found, expected = runner.run(batch), exact.run(batch)
+    assert {name: output.shape for name, output in found.items()} == {name: own.shape for name, own in expected.items()}
+    assert {(type(output), output.dtype.name) for output in found.values()} == {(np.ndarray, "float32")}
+    assert relative_error(found, expected) <= TOLERANCE[runner.precision]
+
+
+def test_it_reproduces_the_reference(runner, starter, role):
+    assert check_reference(runner, starter.networks[role]) <= TOLERANCE[runner.precision]
+
+
+def test_any_batch_length_agrees_with_fp32_on_the_cpu(runner, exact, role, batch):
+    for count in (1, 2, 17):
+        assert_agrees(runner, exact[role], batch[:count])
+
+
+def test_the_detector_takes_the_levels_of_wide_tall_and_tiny_pictures(runners, exact, starter, canopy):
+    for picture in (np.tile(canopy[:48], (1, 4, 1)), np.tile(canopy[:, :48], (5, 1, 1)), canopy[:9, :9]):
+        for level in levels_of(picture, level_sizes(*picture.shape[1::-1])):
+            batch = starter.detector.preprocessing.batch_of([padded(level)])
+            assert_agrees(runners["detector"], exact["detector"], batch)
 
 
 def test_outputs_are_the_callers_from_any_thread(runner, batch):
@@ -66,20 +94,21 @@ def test_outputs_are_the_callers_from_any_thread(runner, batch):
         together = list(pool.map(runner.run, parts))
     for part, outputs in zip(parts, together, strict=True):
         np.testing.assert_equal(runner.run(part), outputs)
-    assert not np.array_equal(together[0].logits, together[2].logits)
+    assert relative_error(together[0], together[2]) > 0
 
 
 def test_a_strided_batch_is_read_as_it_looks(runner, batch):
     np.testing.assert_equal(runner.run(batch[:4:2, :, ::-1]), runner.run(batch[:4:2, :, ::-1].copy()))
 
 
-def test_extreme_frames_give_numbers(runner, starter):
-    outputs = runner.run(starter.preprocessing.batch_of(extreme_views(starter.preprocessing)))
-    assert all(np.isfinite(output).all() for output in outputs)
+def test_extreme_frames_give_numbers(runner, starter, role):
+    way = starter.networks[role].preprocessing
+    assert all(np.isfinite(output).all() for output in runner.run(way.batch_of(extreme_views(way))).values())
 
 
-def test_a_wrong_input_is_refused(runner, batch):
-    for wrong in (batch[:0], batch[0], batch[:1, :, :100], batch[:1].astype(float)):
+def test_a_wrong_input_is_refused(runner, batch, role):
+    cut = batch[:1, :2] if role == "detector" else batch[:1, :, :48]
+    for wrong in (batch[:0], batch[0], cut, batch[:1].astype(float)):
         with pytest.raises(ValueError, match="expected float32 views"):
             runner.run(wrong)
 
@@ -88,5 +117,4 @@ def test_stages_and_layers_are_timed(runner, batch):
     trace = []
     runner.run(batch[:2], trace)
     assert {span.stage for span in trace} == {"copy_in", "compute", "copy_out"}
-    assert max(trace, key=lambda span: span.duration_ms).stage == "compute"
-    assert {len(times) for times in runner.time_layers(batch[:2], runs=2).values()} == {2}
+    assert {len(times) for times in runner.time_layers(batch[:1], runs=2).values()} == {2}

@@ -11,7 +11,11 @@ from tests.support.standin_control import standin
 
 
 def unbind_a_tensor(session, _):
-    del session._contexts[0]._addresses["damage"]
+    del session._contexts[0]._addresses["maps"]
+
+
+def forget_the_activations(session, _):
+    session._contexts[0]._memory = 0
 
 
 def copy_too_little(session, patch):
@@ -27,14 +31,19 @@ def skip_synchronising(session, patch):
 
 @pytest.mark.parametrize(
     ("mistake", "rule"),
-    [(unbind_a_tensor, "unbound tensor"), (copy_too_little, "wrong size"), (skip_synchronising, "read before sync")],
+    [
+        (unbind_a_tensor, "unbound tensor"),
+        (copy_too_little, "wrong size"),
+        (skip_synchronising, "read before sync"),
+        (forget_the_activations, "no memory for its activations"),
+    ],
 )
 def test_it_fails_on_a_wrong_run(starter, mistake, rule):
-    with standin() as rules, open_runner(starter, Backend.TENSORRT, Precision.FP32) as runner:
+    with standin() as rules, open_runner(starter.detector, Backend.TENSORRT, Precision.FP32) as runner:
         with pytest.MonkeyPatch.context() as patch:
             runner._gpu.call(lambda held: mistake(held["session"], patch))
             with pytest.raises(AssertionError, match=rule):
-                runner.run(np.zeros((1, 3, 224, 224), np.float32))
+                runner.run(np.zeros((1, 3, 64, 64), np.float32))
         runner._gpu.call(lambda held: held["session"]._stream._queue.clear())
         rules.violations.clear()
 

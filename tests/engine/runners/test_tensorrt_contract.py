@@ -35,7 +35,7 @@ def test_the_check_notices_a_departure(tmp_path):
     mistakes = {
         "def execute_async_v3": "def execute_async_v2",
         ", ignore_mismatch: bool": "",
-        "memory: int": "memory: str",
+        "name: str, memory: int": "name: str, memory: str",
         "0 if _STRONG else 1": "1",
     }
     for right, wrong in mistakes.items():

@@ -16,6 +16,7 @@ from pycuda.driver import _allocations
 from standin_rules import Resource, calls, checked, demand, fault
 
 from engine.graphs.rules import broken_rules
+from tests.support.graph_shapes import shapes_for
 
 __version__ = os.environ["STANDIN_TENSORRT"]
 _STRONG = __version__.startswith("11.")
@@ -26,6 +27,7 @@ if fault("no libraries"):
 BuilderFlag = enum.Enum("BuilderFlag", ["TF32"] if _STRONG else ["FP16", "INT8", "TF32"])
 NetworkDefinitionCreationFlag = enum.IntEnum("NetworkDefinitionCreationFlag", {"STRONGLY_TYPED": 0 if _STRONG else 1})
 MemoryPoolType = enum.Enum("MemoryPoolType", ["WORKSPACE"])
+ExecutionContextAllocationStrategy = enum.Enum("ExecutionContextAllocationStrategy", ["STATIC", "USER_MANAGED"])
 DataType = enum.Enum("DataType", ["FLOAT", "HALF"])
 
 
@@ -94,8 +96,12 @@ class ITimingCache(_Bound):
 class IOptimizationProfile(_Bound):
     @checked
     def set_shape(self, input: str, min: Dims, opt: Dims, max: Dims):
-        demand(min[1:] == opt[1:] == max[1:] and min[0] <= opt[0] <= max[0], "a profile is out of order")
-        self._range = {"input": input, "least": min[0], "most": max[0]}
+        demand(_in_order(min[0:], opt[0:], max[0:]), "a profile is out of order")
+        self._range = {"input": input, "least": min[0:], "most": max[0:]}
+
+
+def _in_order(*shapes):
+    return all(list(sides) == sorted(sides) for sides in zip(*shapes, strict=True))
 
 
 class INetworkDefinition(_Bound):
@@ -201,6 +207,9 @@ class Builder(_Bound):
         demand(network._graph, "the parser was freed before the build")
         demand(config._profiles, "a free batch size needs a profile")
         graph = onnx.load_from_string(network._graph).graph
+        fixed = [side.dim_value for side in graph.input[0].type.tensor_type.shape.dim]
+        for shape in (profile[end] for profile in config._profiles for end in ("least", "most")):
+            demand(all(own in (0, side) for own, side in zip(fixed, shape, strict=True)), "a fixed side was changed")
         quantised = any(node.op_type == "QuantizeLinear" for node in graph.node)
         half = any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in graph.initializer)
         demand(network._strong or quantised == ("INT8" in config._flags), "Q/DQ and the INT8 flag go together")
@@ -218,6 +227,7 @@ class Builder(_Bound):
             return self._fail("Could not find any implementation for node")
         config._timings._content += b"timed"
         wrong = fault("wrong engine") or fault(f"wrong {precision}")
+        wrong = [wrong or fault(f"wrong profile {index}") for index in range(len(config._profiles))]
         header = {"version": __version__, "profiles": config._profiles, "wrong": wrong, "slow": not quantised}
         return IHostMemory(json.dumps(header).encode() + b"\n" + network._graph)
 
@@ -234,25 +244,37 @@ class Runtime(_Bound):
             return self._fail("The engine plan file is not compatible with this version of TensorRT")
         engine = ICudaEngine()
         engine._runtime, engine._logger, engine._header = self, self._logger, json.loads(header)
-        engine._session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # its idle threads would spin
+        engine._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        engine._graph = graph
         engine._tensors = {io.name: io for io in (*engine._session.get_inputs(), *engine._session.get_outputs())}
         return engine
 
 
 class ICudaEngine(_Bound):
+    @property
+    def num_io_tensors(self):
+        return len(self._tensors)
+
+    @property
+    def device_memory_size_v2(self):
+        return max(int(np.prod(profile["most"])) for profile in self._header["profiles"])
+
     @checked
-    def get_tensor_shape(self, name: str) -> "Dims":
-        return Dims([size if isinstance(size, int) else -1 for size in self._tensors[name].shape])
+    def get_tensor_name(self, index: int) -> "str":
+        return list(self._tensors)[index]
 
     @checked
     def get_tensor_dtype(self, name: str) -> "DataType":
         return DataType.FLOAT if self._tensors[name].type == "tensor(float)" else DataType.HALF
 
     @checked
-    def create_execution_context(self) -> "IExecutionContext":
+    def create_execution_context(self, strategy: ExecutionContextAllocationStrategy) -> "IExecutionContext":
         context = IExecutionContext()
         context._engine, context._logger, context._addresses = self, self._logger, {}
         context._profile, context._shape = self._header["profiles"][0], None
+        context._memory = 0 if strategy is ExecutionContextAllocationStrategy.USER_MANAGED else None
         return context
 
 
@@ -266,10 +288,22 @@ class IExecutionContext(_Bound):
 
     @checked
     def set_input_shape(self, name: str, shape: tuple) -> "bool":
-        fits = name == self._profile["input"] and self._profile["least"] <= shape[0] <= self._profile["most"]
-        demand(fits and shape[1:] == self._engine.get_tensor_shape(name)[1:], "wrong size: outside the profile")
+        fits = name == self._profile["input"] and _in_order(self._profile["least"], shape, self._profile["most"])
+        demand(fits, "wrong size: outside the profile")
         self._shape = shape
         return True
+
+    @checked
+    def get_tensor_shape(self, name: str) -> "Dims":
+        demand(self._shape, "a shape was asked for before the input's was set")
+        return Dims(list(shapes_for(self._engine._graph, self._engine._session, self._shape)[name]))
+
+    @checked
+    def set_device_memory(self, memory: int, size: int):
+        demand(self._memory is not None, "this context has memory of its own")
+        fits = memory in _allocations and self._engine.device_memory_size_v2 <= size <= len(_allocations[memory]._bytes)
+        demand(fits, "wrong size: too little memory for the activations")
+        self._memory = memory
 
     @checked
     def set_tensor_address(self, name: str, memory: int) -> "bool":
@@ -281,21 +315,27 @@ class IExecutionContext(_Bound):
     def execute_async_v3(self, stream_handle: int) -> "bool":
         demand(stream_handle in _allocations, "the default stream was used")
         demand(self._shape, "the input's shape was not set")
+        demand(self._memory is None or self._memory in _allocations, "the context has no memory for its activations")
         for name in self._engine._tensors:
             demand(self._addresses.get(name) in _allocations, f"unbound tensor {name}")
-        if fault("execute") and calls["IExecutionContext.execute_async_v3"] == 6:
+        if fault("execute"):
             return self._fail("Cask convolution execution", False)
+        calls["large input"] += self._is_large()
         _allocations[stream_handle]._queue.append(self._compute)
         return True
+
+    def _is_large(self):
+        """As a test's photo is, and no check at a start."""
+        return min(self._shape[2:]) >= 480
 
     def _compute(self):
         session, header = self._engine._session, self._engine._header
         image = _allocations[self._addresses[self._profile["input"]]]
         demand(image._written == 4 * np.prod(self._shape), "wrong size: the input is not as long as its shape")
         batch = image._bytes[: image._written].view(np.float32).reshape(self._shape)
-        started = time.perf_counter()
-        outputs = session.run(None, {self._profile["input"]: batch[:, ::-1].copy() if header["wrong"] else batch})
-        time.sleep(0.3 * (fault("fast int8") and header["slow"]))
+        started, is_wrong = time.perf_counter(), header["wrong"][header["profiles"].index(self._profile)]
+        outputs = session.run(None, {self._profile["input"]: batch[:, ::-1].copy() if is_wrong else batch})
+        time.sleep(0.3 * (fault("fast int8") and header["slow"] and self._is_large()))
         for tensor, values in zip(session.get_outputs(), outputs, strict=True):
             memory = _allocations[self._addresses[tensor.name]]
             demand(values.nbytes <= len(memory._bytes), f"wrong size: {tensor.name} overruns its buffer")

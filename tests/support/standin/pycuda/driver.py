@@ -58,7 +58,7 @@ class Stream(Resource):
     def synchronize(self):
         while self._queue:
             self._queue.pop(0)()
-        if fault("gpu lost") and calls["Stream.synchronize"] > 8:
+        if fault("gpu lost") and calls["large input"]:
             raise Error("cuStreamSynchronize failed: unspecified launch failure")
 
 
