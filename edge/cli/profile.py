@@ -10,7 +10,7 @@ import typer
 from edge.cli.options import BackendOption, JsonOption, ModelOption, PrecisionOption, TilesOption, tiles_from
 from edge.cli.terminal import show
 from engine.errors import BackendError
-from engine.runtime.precisions import Backend
+from engine.runtime.precisions import Backend, Precision
 
 CHART_SUFFIXES = (".png", ".pdf")
 
@@ -34,7 +34,7 @@ def profile(
         Path | None, typer.Option(dir_okay=False, help="Also time narrowed networks, for `edge prune`.")
     ] = None,
 ) -> None:
-    """Measure where a frame's time goes: by stage, by layer and by precision."""
+    """Measure where a frame's time goes: by stage, by network, by layer and by precision."""
     if chart and chart.suffix.lower() not in CHART_SUFFIXES:
         raise typer.BadParameter(f"the name must end in {' or '.join(CHART_SUFFIXES)}", param_hint="--chart")
 
@@ -50,13 +50,15 @@ def profile(
         file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="teascout-") as folder:
         workload = Workload.of_photos(photos, grid) if photos else Workload.drawn(Path(folder), grid)
-        report, traces = run_profile(
+        report, traces, usual_batches = run_profile(
             bundle, workload, backend, precision, warm_up=warm_up, runs=runs, compare=compare, check=check
         )
     if latency_table:
-        from engine.profiling.latency import measure_latency
+        from engine.profiling.latency import PRUNED_ROLES, measure_latency, save_tables
 
-        measure_latency(bundle, Backend(report["backend"]), precision, report["views"]).save(latency_table)
+        ran_on = Backend(report["backend"]), Precision(report["precision"])
+        tables = {role: measure_latency(bundle.networks[role], *ran_on, usual_batches[role]) for role in PRUNED_ROLES}
+        save_tables(tables, latency_table)
     if as_json:
         show(json.dumps(report))
     else:

@@ -17,9 +17,7 @@ def print_profile(report: dict[str, Any]) -> None:
         clocks = ", ".join(f"{name} {clock['cur']} MHz" for name, clock in jetson["clocks_mhz"].items())
         pinned = "pinned" if jetson["clocks_pinned"] else "not pinned"
         console.print(f"{jetson['model']}, power mode {jetson['power_mode']}, clocks {pinned}: {clocks}")
-    console.print(
-        f"{report['input']}, batch of {report['views']}; {report['runs']} runs after {report['warm_up']} to warm up"
-    )
+    console.print(f"{report['input']}; {report['runs']} runs after {report['warm_up']} to warm up")
 
     stages = report["stages"]
     figures = [name.removesuffix("_ms") for name in stages["end_to_end"]]
@@ -29,8 +27,14 @@ def print_profile(report: dict[str, Any]) -> None:
     used = "".join(f"; {name} {mb:.0f} MB" for name, mb in memory.items() if mb is not None)
     console.print(f"{report['throughput_fps']} frames a second, one at a time{used}")
 
+    rows = (
+        [role, f"{own['inputs']:g}", f"{own['median_ms']:.3f}", f"{own['size_mb']:.1f}"]
+        for role, own in report["networks"].items()
+    )
+    console.print(_table(["Network", "Levels or crops", "ms a frame", "MB"], rows))
+
     slowest = sorted(report["layers"], key=lambda layer: -layer["median_ms"])[:SLOWEST_LAYERS]
-    rows = ([layer["name"], f"{layer['median_ms']:.3f}", f"{layer['share']:.1%}"] for layer in slowest)
+    rows = ([f"{one['network']}: {one['name']}", f"{one['median_ms']:.3f}", f"{one['share']:.1%}"] for one in slowest)
     console.print(_table([f"Slowest of {len(report['layers'])} layers", "ms", "Share"], rows))
     if report["precisions"]:
         _print_precisions(console, report["compared_on"], report["precisions"])

@@ -15,9 +15,7 @@ def draw_chart(report: dict[str, Any], path: Path) -> None:
     chart = Image.new("RGB", (WIDTH, HEADER + ROW * len(stages) + MARGIN), "white")
     pen, font = ImageDraw.Draw(chart), ImageFont.load_default(18)
     title = f"Model {report['model']} in {report['precision']}: {report['device']}"
-    legend = (
-        f"Milliseconds a frame with {report['views']} in the batch. Dark: the median of {report['runs']}. Light: p99."
-    )
+    legend = f"Milliseconds a frame. Dark: the median of {report['runs']}. Light: p99."
     pen.text((MARGIN, MARGIN), title, INK, ImageFont.load_default(22))
     pen.text((MARGIN, MARGIN + 36), legend, INK, font)
     pixels_per_ms = BARS_WIDTH / max(times["p99_ms"] for times in stages.values())

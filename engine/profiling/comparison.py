@@ -1,16 +1,18 @@
 """Each precision on one back end, against FP32 on the CPU."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from engine.bundle import Bundle
+from engine.diagnoser import Diagnoser
 from engine.errors import BackendError, BundleError
-from engine.postprocessing.postprocessor import Judge
 from engine.profiling.stages import summarise, time_runs
-from engine.runners.base import Outputs, Runner
-from engine.runners.choice import USUAL_PRECISION, open_runner
-from engine.runners.cpu import CpuRunner
+from engine.profiling.workload import Inputs, Workload
+from engine.runners.base import Outputs, joined
+from engine.runners.choice import USUAL_PRECISION
 from engine.runners.reference import TOLERANCE, check_reference, extreme_views, relative_error
 from engine.runtime.precisions import Backend, Precision
 
@@ -19,7 +21,7 @@ CLEARLY_FASTER = 0.9  # of the usual precision's time; a smaller gain is not wor
 
 @dataclass(frozen=True)
 class Row:
-    """`failure` says why a precision is unfit, and `skipped` why it was not tried."""
+    """Of all the networks. `failure` says why a precision is unfit, and `skipped` why it was not tried."""
 
     precision: Precision
     size_mb: float | None = None
@@ -31,14 +33,21 @@ class Row:
     skipped: str | None = None
 
 
-def compare_precisions(bundle: Bundle, backend: Backend, batches: list[np.ndarray], runs: int) -> list[Row]:
-    with CpuRunner(bundle.network) as exact:
-        expected = _outputs_for(exact, batches)
+class _Said(NamedTuple):
+    answers: np.ndarray  # for each view
+    outputs: dict[str, Outputs]  # by role, and flattened, since levels differ in size
+
+
+def compare_precisions(
+    bundle: Bundle, backend: Backend, workload: Workload, inputs: Sequence[Inputs], runs: int
+) -> list[Row]:
+    with Diagnoser(bundle, Backend.CPU, Precision.FP32) as exact:
+        expected = _said_by(exact, workload, inputs)
     rows = []
     for precision in Precision:
         try:
-            with open_runner(bundle, backend, precision) as runner:
-                rows.append(_measure(runner, bundle, batches, expected, runs))
+            with Diagnoser(bundle, backend, precision) as diagnoser:
+                rows.append(_measure(diagnoser, workload, inputs, expected, runs))
         except BundleError as error:
             rows.append(Row(precision, skipped=str(error)))
         except BackendError as error:
@@ -53,25 +62,32 @@ def best_precision(rows: list[Row], backend: Backend) -> Precision:
     return Precision.INT8 if fit.get(Precision.INT8, np.inf) < CLEARLY_FASTER * fit.get(usual, 0) else usual
 
 
-def _measure(runner: Runner, bundle: Bundle, batches: list[np.ndarray], expected: Outputs, runs: int) -> Row:
-    check_reference(runner, bundle)
-    extremes = runner.run(bundle.preprocessing.batch_of(extreme_views(bundle.preprocessing)))
-    found = _outputs_for(runner, batches)
-    if not all(np.isfinite(output).all() for output in (*extremes, *found)):
+def _measure(diagnoser: Diagnoser, workload: Workload, inputs: Sequence[Inputs], expected: _Said, runs: int) -> Row:
+    runners, precision, extremes = diagnoser.runners, diagnoser.runner.precision, []
+    for role, network in diagnoser.bundle.networks.items():
+        check_reference(runners[role], network)
+        extremes.append(runners[role].run(network.preprocessing.batch_of(extreme_views(network.preprocessing))))
+    found = _said_by(diagnoser, workload, inputs)
+    if not all(np.isfinite(output).all() for own in (*extremes, *found.outputs.values()) for output in own.values()):
         raise BackendError("it gives NaN or infinity on some frames")
-    error = relative_error(found, expected)
-    ours, theirs = map(Judge(bundle).answers, (found, expected))
-    latency = summarise(time_runs(runner, batches, runs))
+    error = max(relative_error(outputs, expected.outputs[role]) for role, outputs in found.outputs.items())
+    times = [time_runs(runner, [frame[role] for frame in inputs], runs) for role, runner in runners.items()]
+    latency = summarise(np.sum(times, 0))
     return Row(
-        runner.precision,
-        size_mb=round(runner.size_bytes / 1e6, 2),
+        precision,
+        size_mb=round(sum(runner.size_bytes for runner in runners.values()) / 1e6, 2),
         median_ms=latency["median_ms"],
         p99_ms=latency["p99_ms"],
-        agreement=round(float(np.mean(ours == theirs)), 4),
+        agreement=round(float(np.mean(found.answers == expected.answers)), 4),
         error=round(error, 5),
-        failure=None if error <= TOLERANCE[runner.precision] else "its outputs are too far from the CPU runner's",
+        failure=None if error <= TOLERANCE[precision] else "its outputs are too far from the CPU runner's",
     )
 
 
-def _outputs_for(runner: Runner, batches: list[np.ndarray]) -> Outputs:
-    return Outputs.joined([runner.run(batch) for batch in batches])
+def _said_by(diagnoser: Diagnoser, workload: Workload, inputs: Sequence[Inputs]) -> _Said:
+    answers = [tile.label or tile.status for diagnosis in workload.diagnoses(diagnoser) for tile in diagnosis.tiles]
+    outputs = {}
+    for role, runner in diagnoser.runners.items():
+        if parts := [runner.run(batch) for frame in inputs for batch in frame[role]]:
+            outputs[role] = joined([{name: values.ravel() for name, values in part.items()} for part in parts])
+    return _Said(np.array(answers), outputs)

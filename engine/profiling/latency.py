@@ -3,25 +3,25 @@
 import json
 import re
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from engine.bundle import Bundle
+from engine.bundle import Network
 from engine.errors import TeascoutError
 from engine.graphs.structure import Structure
 from engine.profiling.stages import time_runs
-from engine.runners.base import MAX_BATCH
 from engine.runners.choice import open_runner
 from engine.runners.cpu import CpuRunner
-from engine.runners.reference import record_reference, reference_views
+from engine.runners.reference import record_reference
 from engine.runtime.atomic import replacing
 from engine.runtime.precisions import Backend, Precision
 from engine.runtime.progress import track
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+PRUNED_ROLES = ("detector", "classifier")
 SHARES = (0.125, 0.25, 0.5, 0.75, 1.0)  # of every width; on TensorRT each costs an engine build
 RUNS = 15
 
@@ -50,17 +50,18 @@ class LatencyTable:
 
         return latency
 
-    def save(self, path: Path) -> None:
-        with replacing(path) as file:
-            file.write(json.dumps({"v": FORMAT_VERSION} | asdict(self)).encode())
-
     @classmethod
-    def load(cls, path: Path) -> "LatencyTable":
+    def load(cls, path: Path, role: str) -> "LatencyTable":
         try:
             fields = json.loads(path.read_bytes())
-            if fields.pop("v") > FORMAT_VERSION:
+            if (version := fields.pop("v")) > FORMAT_VERSION:
                 raise TeascoutError(f"{path}: a newer release wrote this table; upgrade Teascout")
-            table = cls(**fields)
+            tables = {"classifier": cls(**fields)} if version == 1 else {n: cls(**own) for n, own in fields.items()}
+            if not (table := tables.get(role)):
+                raise TeascoutError(
+                    f"{path}: has no times for the {role}; write it again with `edge profile --latency-table`, "
+                    "or prune with --network classifier"
+                )
             if not np.isfinite(np.array([table.weights, table.ms], float)).all():
                 raise ValueError("it holds a time that is not a number")
         except (ValueError, TypeError, LookupError, AttributeError) as error:
@@ -68,22 +69,27 @@ class LatencyTable:
         return table
 
 
-def measure_latency(bundle: Bundle, backend: Backend, precision: Precision | None, views: int) -> LatencyTable:
-    batch = bundle.preprocessing.batch_of(reference_views(bundle.preprocessing)[:1] * min(views, MAX_BATCH))
-    structure = Structure(bundle.network)
+def save_tables(tables: Mapping[str, LatencyTable], path: Path) -> None:
+    """By role."""
+    with replacing(path) as file:
+        file.write(json.dumps({"v": FORMAT_VERSION} | {role: asdict(own) for role, own in tables.items()}).encode())
+
+
+def measure_latency(network: Network, backend: Backend, precision: Precision, batch: np.ndarray) -> LatencyTable:
+    """The times are for `batch`. A detector's is larger than its training size, and only the shares matter."""
+    structure = Structure(network.graph, network.preprocessing.size)
     sizes, times = [], []
     for share in track(SHARES, "timing narrowed networks"):
         widths = structure.scaled(share) if share < 1 else structure.widths
         graph = structure.graph_with(structure.narrowed([np.arange(width) for width in widths]))
         with CpuRunner(graph) as exact:
-            narrowed = replace(bundle, network=graph, reference=record_reference(exact, bundle.preprocessing))
+            narrowed = replace(network, graph=graph, reference=record_reference(exact, network.preprocessing))
         with open_runner(narrowed, backend, precision) as runner:
-            backend, precision = runner.backend, runner.precision  # so that every row is of the same
             kernels = {name: statistics.median(ms) for name, ms in runner.time_layers(batch, RUNS).items()}
             sizes.append(structure.layer_sizes(widths).round())
             shares = _by_layer(structure, kernels) + 1e-9 * (macs := sizes[-1] * structure.positions) / macs.sum()
             # Timing the layers slows them, and some of the time is in no layer.
-            times.append(shares / shares.sum() * statistics.median(time_runs(runner, [batch], RUNS)))
+            times.append(shares / shares.sum() * statistics.median(time_runs(runner, [[batch]], RUNS)))
     weights, ms = np.transpose(sizes).astype(int).tolist(), np.transpose(times).round(5).tolist()
     return LatencyTable(structure.digest, runner.device, runner.precision.value, len(batch), weights, ms)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from engine.runtime.trace import Span, timed
 
 WARM_UP_RUNS = 3
 END_TO_END = "end_to_end"
-STAGES = ("decode", "resize", "quality", "visushrink", "copy_in", "compute", "copy_out", "verdict", END_TO_END)
+KINDS_OF_WORK = ("decode", "resize", "quality", "visushrink", "copy_in", "compute", "copy_out", "verdict")
+# The same time divided the other way: the detector's pass over the whole frame, and then all that is done for crops.
+STAGES = (*KINDS_OF_WORK, "search", "examine", END_TO_END)
 
 Summary = dict[str, float]
 
@@ -26,23 +28,27 @@ def trace_frames(diagnoser: Diagnoser, workload: Workload, warm_up: int, runs: i
         trace: list[Span] = []
         with timed(END_TO_END, trace):
             with timed("decode", trace):
-                picture = workload.decode(file, diagnoser)
-            diagnoser.examine(diagnoser.prepare(picture, workload.tiles, trace), trace)
+                picture = workload.decode(file)
+            with timed("search", trace):
+                search = diagnoser.search(picture, workload.tiles, trace=trace)
+            with timed("examine", trace):
+                diagnoser.examine(search, trace)
         traces.append(trace)
     return traces[warm_up:]
 
 
-def time_runs(runner: Runner, batches: Sequence[np.ndarray], runs: int) -> list[float]:
-    """Milliseconds of the network alone, on each of the batches in turn."""
+def time_runs(runner: Runner, frames: Sequence[Sequence[np.ndarray]], runs: int) -> list[float]:
+    """Milliseconds of one network alone, on all the batches of each frame in turn."""
     trace: list[Span] = []
-    for batch in islice(cycle(batches), WARM_UP_RUNS + runs):
+    for batches in chain(islice(cycle(frames), WARM_UP_RUNS), islice(cycle(frames), runs)):
         with timed("network", trace):
-            runner.run(batch)
+            for batch in batches:
+                runner.run(batch)
     return [span.duration_ms for span in trace[WARM_UP_RUNS:]]
 
 
 def summarise_stages(traces: Sequence[Sequence[Span]]) -> dict[str, Summary]:
-    """A stage's time in a frame is summed over the tiles, though they may have run side by side."""
+    """A stage's time in a frame is summed over the levels and the crops, though crops may have run side by side."""
     times = defaultdict(list)
     for trace in traces:
         totals: dict[str, float] = defaultdict(float)

@@ -1,6 +1,7 @@
-"""The pictures that a profile runs on."""
+"""The pictures that a profile runs on, and what the node gives each network for them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -13,9 +14,16 @@ from engine.images.drawing import draw_canopy
 from engine.images.folders import find_pictures
 from engine.images.pictures import Picture, read_picture
 from engine.images.tiling import Tiles, photo_grid
+from engine.preprocessing.pyramid import DECODED_SIDE
+from engine.results import Diagnosis
+from engine.runners.base import Outputs, Runner
+from engine.runtime.trace import Trace
 
-WIDTH, HEIGHT, DRAWN_FRAMES = 1920, 1080, 4
-MAX_PHOTOS, MAX_VIEWS = 64, 256
+WIDTH, HEIGHT, DRAWN_FRAMES, STEP_PX, LEAF_PX = 1920, 1080, 4, 40, 160
+MAX_PHOTOS, MAX_RECORDED = 64, 8  # a frame's levels are 7 MB
+
+# For one picture: by role, the batches that the network was run on. A classifier has none where nothing was proposed.
+Inputs = dict[str, list[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -27,11 +35,12 @@ class Workload:
 
     @classmethod
     def drawn(cls, folder: Path, tiles: Tiles) -> "Workload":
-        """1080p JPEGs, as a USB camera sends them."""
-        strip = draw_canopy(WIDTH + 150 * DRAWN_FRAMES, HEIGHT, seed=5, leaf_px=330, spotted_from_x=WIDTH * 3 // 4)
+        """1080p JPEGs, as a USB camera sends them, with spotted leaves at one end."""
+        width = WIDTH + STEP_PX * (DRAWN_FRAMES - 1)
+        strip = draw_canopy(width, HEIGHT, seed=5, leaf_px=LEAF_PX, spotted_from_x=WIDTH * 7 // 8)
         files = [folder / f"{index}.jpg" for index in range(DRAWN_FRAMES)]
         for index, file in enumerate(files):
-            file.write_bytes(cv2.imencode(".jpg", strip[:, 150 * index :][:, :WIDTH])[1].tobytes())
+            file.write_bytes(cv2.imencode(".jpg", strip[:, STEP_PX * index :][:, :WIDTH])[1].tobytes())
         return cls(f"{DRAWN_FRAMES} drawn {WIDTH}x{HEIGHT} JPEG frames", files, tiles, are_frames=True)
 
     @classmethod
@@ -43,13 +52,46 @@ class Workload:
         files = files[:: -(-len(files) // MAX_PHOTOS)]
         return cls(f"{len(files)} photos from {path}", files, photo_grid(tiles), are_frames=False)
 
-    def decode(self, file: Path, diagnoser: Diagnoser) -> Picture:
-        return read_picture(file) if self.are_frames else diagnoser.bundle.preprocessing.read(file, self.tiles)
+    def decode(self, file: Path) -> Picture:
+        return read_picture(file, None if self.are_frames else DECODED_SIDE)
 
-    def batches(self, diagnoser: Diagnoser) -> list[np.ndarray]:
-        """The network's input for each picture that has a usable view."""
-        made = (diagnoser.prepare(self.decode(file, diagnoser), self.tiles).batch for file in self.files)
-        usable = filter(len, made)
-        if (first := next(usable, None)) is None:
+    def diagnoses(self, diagnoser: Diagnoser) -> Iterator[Diagnosis]:
+        return (diagnoser.examine(diagnoser.search(self.decode(file), self.tiles)) for file in self.files)
+
+    def inputs(self, diagnoser: Diagnoser) -> list[Inputs]:
+        """For some of the pictures that pass the quality gate. No other thread may be using `diagnoser`."""
+        runners, stride = diagnoser.runners, -(-len(self.files) // MAX_RECORDED)
+        spread = [file for start in range(stride) for file in self.files[start::stride]]
+        recorders = {role: _Recorder(runner) for role, runner in runners.items()}
+        diagnoser.runners = dict(recorders)
+        try:
+            diagnosed = replace(self, files=spread).diagnoses(diagnoser)
+            taken = ({role: recorder.take() for role, recorder in recorders.items()} for _ in diagnosed)
+            usable = list(islice((inputs for inputs in taken if inputs["detector"]), MAX_RECORDED))
+        finally:
+            diagnoser.runners = runners
+        if not usable:
             raise DataError(f"none of the {self.description} passes the quality gate; give sharp, well-lit photos")
-        return [first, *islice(usable, MAX_VIEWS // len(first))]
+        return usable
+
+
+class _Recorder(Runner):
+    """Keeps what passes through it to another runner, in the parts that a runner is given at once."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self.input_shape = runner, runner.input_shape
+        self._batches: list[np.ndarray] = []
+
+    def take(self) -> list[np.ndarray]:
+        taken, self._batches = self._batches, []
+        return taken
+
+    def _run(self, batch: np.ndarray, trace: Trace, alone: bool) -> Outputs:
+        self._batches.append(batch)
+        return self._runner.run(batch, trace, alone)
+
+    def time_layers(self, batch: np.ndarray, runs: int) -> dict[str, list[float]]:
+        return self._runner.time_layers(batch, runs)
+
+    def _release(self) -> None:
+        self._runner.close()

@@ -1,6 +1,7 @@
 """`edge build`, `edge profile` and the node's choice of back end, as real processes."""
 
 import json
+import re
 import signal
 import threading
 from contextlib import closing
@@ -12,17 +13,19 @@ from edge.capture.video import Video
 from edge.pipeline import Pipeline
 from engine import Diagnoser
 from engine.runners.tensorrt.gpu import missing_package
+from engine.runtime.precisions import Precision
 from tests.support.cameras import write_video
 from tests.support.processes import assert_one_line_error, edge, free_endpoint, run_to_end, started
 from tests.support.standin_control import standin, standin_environment
 
 QUICK = ("--runs", 3, "--warm-up", 1)
-STAGES = ["decode", "resize", "quality", "visushrink", "copy_in", "compute", "copy_out", "verdict", "end_to_end"]
+STAGES = ["decode", "resize", "quality", "visushrink", "copy_in", "compute", "copy_out", "verdict"]
+STAGES += ["search", "examine", "end_to_end"]
 
 
 def test_the_node_uses_the_engine_that_build_made(photos):
     environment = standin_environment("11.4.0")
-    assert "ready in fp16 for TensorRT 11.4.0" in edge("build", env=environment).stdout
+    assert re.search("ready in fp16 for TensorRT 11.4.0.*detector.*classifier", edge("build", env=environment).stdout)
     messages, log, code = run_to_end(photos, env=environment)
     last = messages["status"][-1]
     assert (code, last["frames"], last["backend"], last["precision"], last["fallback_reason"]) == (
@@ -70,28 +73,29 @@ def test_ctrl_c_ends_a_build_and_leaves_no_engine(photos, cache, command, code):
 
 
 def test_the_next_search_is_preprocessed_while_the_gpu_works(tmp_path, canopy, spotter, monkeypatch):
-    source = Video(write_video(tmp_path / "row.avi", canopy, 3))  # its first and last frames are searched
-    begun, overlapped = threading.Semaphore(0), []
-    with standin(), Diagnoser(spotter, backend="tensorrt") as diagnoser:
+    source = Video(write_video(tmp_path / "row.avi", canopy, 2))
+    prepared, overlapped = threading.Semaphore(0), []
+    with standin(), Diagnoser(backend="tensorrt") as diagnoser:
         import tensorrt
 
         run, compute = diagnoser.runner.run, tensorrt.IExecutionContext._compute
 
         def compute_once_two_are_prepared(context):
-            overlapped.append(bool(overlapped) or all(begun.acquire(timeout=10) for _ in range(2)))
+            overlapped.append(overlapped[0] if overlapped else all(prepared.acquire(timeout=10) for _ in range(2)))
             compute(context)
 
-        monkeypatch.setattr(diagnoser.runner, "run", lambda *given: (begun.release(), run(*given))[1])
+        monkeypatch.setattr(diagnoser.runner, "run", lambda *given: (prepared.release(), run(*given))[1])
         monkeypatch.setattr(tensorrt.IExecutionContext, "_compute", compute_once_two_are_prepared)
         with closing(Pipeline(source, diagnoser, "auto").observations(threading.Event())) as observations:
-            assert [bool(one.search) for one in observations if one] == [True, False, True]
-    assert overlapped[0]
+            assert [len(seen.search.tiles) for seen in observations if seen] == [2, 2]
+    assert overlapped == [True] * 4  # two levels for each frame
 
 
 @pytest.mark.parametrize("backend", ["cpu", "tensorrt"])
 def test_a_profile_in_every_form(tmp_path, backend):
     chart, trace = tmp_path / "new" / "chart.png", tmp_path / "trace.json"
     options = ("--json", "--backend", backend, "--chart", chart, "--trace", trace)
+    options += ("--no-compare",) * (backend == "tensorrt")  # the checks below compare them
     report = json.loads(edge("profile", *QUICK, *options, env=standin_environment()).stdout)
     assert (report["backend"], report["views"], list(report["stages"])) == (backend, 8, STAGES)
     for times in report["stages"].values():
@@ -100,14 +104,12 @@ def test_a_profile_in_every_form(tmp_path, backend):
     assert report["stages"]["compute"]["mean_ms"] < report["stages"]["end_to_end"]["mean_ms"]
     assert min(report["throughput_fps"], report["peak_memory_mb"]) > 0
     assert sum(layer["share"] for layer in report["layers"]) == pytest.approx(1, abs=0.01)
-    assert [(row["precision"], row["failure"]) for row in report["precisions"]] == [
-        ("fp32", None),
-        ("fp16", None),
-        ("int8", None),
-    ]
-    assert report["precisions"][0]["agreement"] == 1
+    assert {layer["network"] for layer in report["layers"]} == set(report["networks"]) == {"detector", "classifier"}
+    if backend == "cpu":
+        assert {row["precision"]: row["failure"] for row in report["precisions"]} == dict.fromkeys(Precision)
+        assert report["precisions"][0]["agreement"] == 1
     events = [event["name"] for event in json.loads(trace.read_text())["traceEvents"]]
-    assert (events.count("end_to_end"), events.count("visushrink")) == (3, 24)
+    assert (events.count("end_to_end"), events.count("search")) == (3, 3)
     with Image.open(chart) as picture:
         assert (46, 125, 79) in {colour for _, colour in picture.getcolors(1 << 16)}
 
