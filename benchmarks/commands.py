@@ -30,8 +30,8 @@ def on_drawn_photos(scratch: Path) -> Iterator[Row]:
 
 def on_labelled_photos(scratch: Path, data: Path) -> Iterator[Row]:
     bush, tddet, out = data / "bush", data / "tddet", ("--out", scratch / "made.bundle")
-    yield "`bush/val`, with the hardships", ("evaluate", "starter", bush, "--split", "val", "--out", scratch)
-    yield "all of `bush`, with the hardships", ("evaluate", "starter", bush, "--split", "all", "--out", scratch)
+    yield "`bush/val`, with the corruptions", ("evaluate", "starter", bush, "--split", "val", "--out", scratch)
+    yield "all of `bush`, with the corruptions", ("evaluate", "starter", bush, "--split", "all", "--out", scratch)
     yield "`tddet`", ("adapt", tddet, *out)
     yield "`tddet`, 1 epoch", ("train", tddet, "--epochs", 1, *out)
 

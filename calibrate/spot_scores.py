@@ -25,23 +25,28 @@ class SpotCounts(NamedTuple):
 
 
 def count_spots(diagnosed: Iterable[tuple[Annotation, Diagnosis]]) -> SpotCounts:
-    """Over the boxed pictures among these, each diagnosed as one view."""
-    counts = [_counts_in(annotation, diagnosis) for annotation, diagnosis in diagnosed if annotation.label is None]
+    """Of pictures that have no damage outside their boxes, each diagnosed as one view."""
+    counts = [_counts_in(annotation, diagnosis) for annotation, diagnosis in diagnosed]
     return SpotCounts(*map(sum, zip(*counts, strict=True)))
 
 
+def spots_in(box: LeafBox, diagnosis: Diagnosis, margin_px: float = HIT_MARGIN_PX) -> list[int]:
+    """The indices of those whose centres are in it, or near it."""
+    width, height = diagnosis.tiles[0].box[2:]
+    scale = max(width / FRAME_PX, height / FRAME_PX, 1)
+    return [
+        index
+        for index, spot in enumerate(diagnosis.spots)
+        if max(spot.box[2:]) <= scale * LARGEST_SPOT_PX
+        and abs(spot.box.centre[0] - box.cx * width) <= box.w * width / 2 + scale * margin_px
+        and abs(spot.box.centre[1] - box.cy * height) <= box.h * height / 2 + scale * margin_px
+    ]
+
+
 def _counts_in(annotation: Annotation, diagnosis: Diagnosis) -> SpotCounts:
-    sides = diagnosis.tiles[0].box[2:]
-    scale = max(max(sides) / FRAME_PX, 1)
-    centres = [spot.box.centre for spot in diagnosis.spots if max(spot.box[2:]) <= scale * LARGEST_SPOT_PX]
-
-    def spots_in(box: LeafBox, margin_px: float) -> set[int]:
-        reach_x, reach_y = box.w * sides[0] / 2 + scale * margin_px, box.h * sides[1] / 2 + scale * margin_px
-        x, y = box.cx * sides[0], box.cy * sides[1]
-        return {n for n, at in enumerate(centres) if abs(at[0] - x) <= reach_x and abs(at[1] - y) <= reach_y}
-
-    hits = [spots_in(labelled.box, HIT_MARGIN_PX) for labelled in annotation.boxes if labelled.is_damage]
+    hits = [spots_in(labelled.box, diagnosis) for labelled in annotation.boxes if labelled.is_damage]
     true, found = set().union(*hits), sum(map(bool, hits))
-    doubtful = {n for box, label in annotation.boxes if label is None for n in spots_in(box, DOUBTFUL_MARGIN_PX)} - true
+    near = (spots_in(box, diagnosis, DOUBTFUL_MARGIN_PX) for box, label in annotation.boxes if label is None)
+    doubtful = set().union(*near) - true
     false = len(diagnosis.spots) - len(true) - len(doubtful)
     return SpotCounts(1, len(hits), found, false, len(doubtful), max(len(true) - found, 0))

@@ -11,7 +11,7 @@ import cv2
 import torch
 
 from benchmarks.papers.rows import Run
-from calibrate.evaluation.corruptions import HARDSHIPS
+from calibrate.evaluation.corruptions import CORRUPTIONS
 from calibrate.evaluation.report import evaluate_bundle
 from calibrate.evaluation.selection import Selection
 from engine.bundle import Bundle
@@ -58,7 +58,7 @@ def make_and_score(run: Run, dataset: Dataset, work: Path) -> dict[str, Any]:
     else:
         bundle = train_bundle(dataset, path, recipe, teacher)
     with Diagnoser(bundle, "cpu") as diagnoser:
-        report, _ = evaluate_bundle(diagnoser, Selection(dataset.test, "test"), {NOISE: HARDSHIPS[NOISE]})
+        report, _ = evaluate_bundle(diagnoser, Selection(dataset.test, "test"), {NOISE: CORRUPTIONS[NOISE]})
     return {
         "key": key_of(run),
         "data": run.data,

@@ -1,4 +1,4 @@
-"""What the field does to a picture, applied to a view at the network's size."""
+"""What the field does to a picture, applied at the size at which a network sees it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,13 +9,14 @@ from numpy.random import Generator
 
 from engine.images.changes import motion_blur
 
-Hardship = Callable[[np.ndarray, Generator], np.ndarray]
+Corruption = Callable[[np.ndarray, Generator], np.ndarray]
 
 
 def _occlude(share: float, view: np.ndarray, rng: Generator) -> np.ndarray:
-    side, hidden = round(len(view) * share**0.5), view.copy()
-    top, left = rng.integers(len(view) - side + 1, size=2)
-    hidden[top : top + side, left : left + side] = view.mean((0, 1))
+    sides, hidden = np.array(view.shape[:2]), view.copy()
+    height, width = (sides * share**0.5).round().astype(int)
+    top, left = rng.integers(sides - (height, width) + 1)
+    hidden[top : top + height, left : left + width] = view.mean((0, 1))
     return hidden
 
 
@@ -35,7 +36,7 @@ def _expose(gain: float, view: np.ndarray, _: Generator) -> np.ndarray:
     return cv2.convertScaleAbs(view, alpha=gain)
 
 
-HARDSHIPS: dict[str, Hardship] = {
+CORRUPTIONS: dict[str, Corruption] = {
     "occlusion, 10% of the view": partial(_occlude, 0.1),
     "occlusion, 25% of the view": partial(_occlude, 0.25),
     "noise, sigma 10": partial(_add_noise, 10),

@@ -13,20 +13,21 @@ ROC_POINTS = 200
 CLASS_SCORES = ("precision", "recall", "f1", "auc")
 
 Score = dict[str, Any]  # its `value`, and its 95% `interval` or TOO_FEW
+NO_SCORE: Score = {"value": None, "interval": None}
 
 
 class Scoring:
-    """`truth` and `answers` index `labels`, and `chances` has a column for each of the network's, which come first."""
+    """`truth` and `answers` index `labels`. `probabilities` has a column for each of the bundle's, which come first."""
 
     def __init__(
         self,
         labels: Sequence[str],
         truth: np.ndarray,
         answers: np.ndarray,
-        chances: np.ndarray,
+        probabilities: np.ndarray,
         groups: Sequence[object],
     ) -> None:
-        self.labels, self.truth, self.answers, self.chances = labels, truth, answers, chances
+        self.labels, self.truth, self.answers, self.probabilities = labels, truth, answers, probabilities
         self.groups = np.unique(np.array(groups, str), return_inverse=True)[1]
         self.group_count = int(self.groups.max()) + 1
         self.present = np.unique(truth)
@@ -78,14 +79,14 @@ class Scoring:
         return np.array(scores)
 
     def _ranked(self, label: int, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The weight of the class's photos, and of the others, at each distinct chance from the highest down."""
-        order = np.argsort(-self.chances[:, label], kind="stable")
-        starts = np.flatnonzero(np.diff(self.chances[order, label], prepend=np.inf))
+        """The weight of the class's photos, and of the others, at each distinct probability from the highest down."""
+        order = np.argsort(-self.probabilities[:, label], kind="stable")
+        starts = np.flatnonzero(np.diff(self.probabilities[order, label], prepend=np.inf))
         own, ordered = self.truth[order] == label, weights[:, order]
         return np.add.reduceat(ordered * own, starts, 1), np.add.reduceat(ordered * ~own, starts, 1)
 
     def _auc(self, label: int, weights: np.ndarray) -> np.ndarray:
-        if label >= self.chances.shape[1]:
+        if label >= self.probabilities.shape[1]:
             return np.full(len(weights), np.nan)
         own, others = self._ranked(label, weights)
         with np.errstate(invalid="ignore"):
@@ -93,7 +94,7 @@ class Scoring:
 
     def _roc(self, label: int) -> list[list[float]]:
         """Points of the false and the true positive rate."""
-        if label >= self.chances.shape[1] or len(self.present) < 2:
+        if label >= self.probabilities.shape[1] or len(self.present) < 2:
             return []
         own, others = (
             np.append(0, side.cumsum()) / side.sum() for side in self._ranked(label, np.ones((1, len(self.truth))))
@@ -106,7 +107,7 @@ class Scoring:
 def _score(values: np.ndarray, groups: int) -> Score:
     """From the score itself, followed by its resamples."""
     if np.isnan(values[0]):
-        return {"value": None, "interval": None}
+        return dict(NO_SCORE)
     if groups < MIN_GROUPS:
         return {"value": round(float(values[0]), 4), "interval": TOO_FEW}
     low, high = np.nanpercentile(values[1:], (2.5, 97.5))

@@ -37,7 +37,8 @@ class Verdicts:
         """The mean over `classes` of photos. The boxes of boxed pictures count as one class more."""
         truth = np.array([annotation.label or "" for annotation in self.annotations])
         scores = [macro_f1(self.answers[truth != ""], truth[truth != ""], [label]) for label in classes]
-        spots = count_spots(zip(self.annotations, self.diagnoses, strict=True))
+        diagnosed = zip(self.annotations, self.diagnoses, strict=True)
+        spots = count_spots((annotation, said) for annotation, said in diagnosed if annotation.label is None)
         return float(np.mean(scores + [spots.f1] * bool(spots.boxes)))
 
     def same_answers(self, other: "Verdicts") -> float:

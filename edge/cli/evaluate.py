@@ -33,7 +33,7 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the report, and not a summary.")] = False,
 ) -> None:
     """Score a bundle as the node runs it. Writes one HTML page, and the same figures as JSON."""
-    from calibrate.evaluation.corruptions import HARDSHIPS
+    from calibrate.evaluation.corruptions import CORRUPTIONS
     from calibrate.evaluation.page import render_page, summary_lines
     from calibrate.evaluation.report import evaluate_bundle
     from calibrate.evaluation.selection import select_photos
@@ -45,7 +45,7 @@ def evaluate(
     page, figures = writable(named.with_suffix(".html")), named.with_suffix(".json")
     with Diagnoser(bundle, backend, precision) as diagnoser:
         photos = select_photos(diagnoser.bundle, data, split and split.lower())
-        report, pictures = evaluate_bundle(diagnoser, photos, HARDSHIPS if robustness else {})
+        report, pictures = evaluate_bundle(diagnoser, photos, CORRUPTIONS if robustness else {})
     for path, text in ((figures, json.dumps(report, indent=1)), (page, render_page(report, pictures))):
         with replacing(path) as file:
             file.write(text.encode(errors="replace"))
