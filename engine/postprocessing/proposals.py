@@ -14,7 +14,7 @@ USUAL_LEAF_PX = 64  # the detector gives a leaf's length as the log of its ratio
 LEAF_PX = (32, 640)  # the range that it was taught
 LEAST_LOGIT = -1.5
 SAME_LEAF = 0.6  # of a leaf's length: a weaker peak that is nearer than this is the same damage
-EDGE_DROP = 2.5  # a spot ends where the logit is this far under its peak's, or else under zero
+EDGE_DROPS = (1.25, 5)  # a spot ends where the logit falls under zero, kept within these distances of its peak's
 MAX_PROPOSALS = 256  # a frame holds up to 300 leaves
 
 
@@ -79,12 +79,10 @@ def _outlined(level: Level, row: int, column: int, leaf_px: float, width: int, h
     """The cells that hang together with the peak, as far as its leaf can reach."""
     reach, logit = round(SAME_LEAF * leaf_px / level.cell_px), float(level.damage[row, column])
     top, left = max(row - reach, 0), max(column - reach, 0)
-    is_damaged = level.damage[top : row + reach + 1, left : column + reach + 1] > min(
-        logit - EDGE_DROP / 2, max(logit - 2 * EDGE_DROP, 0)
-    )
-    cells, _, _, (x, y, across, down) = cv2.floodFill(
-        is_damaged.view(np.uint8), None, (column - left, row - top), (2,), flags=8
-    )  # type: ignore[call-overload]
+    near = level.damage[top : row + reach + 1, left : column + reach + 1]
+    is_damaged = near >= np.clip(0, logit - EDGE_DROPS[1], logit - EDGE_DROPS[0])
+    _, parts, sizes, _ = cv2.connectedComponentsWithStats(is_damaged.view(np.uint8))
+    x, y, across, down, cells = sizes[parts[row - top, column - left]].tolist()
     corners = np.array([left + x, top + y, left + x + across, top + y + down]) * level.cell_px
     x0, y0, x1, y1 = np.minimum(corners.round(), (width - 1, height - 1, width, height)).astype(int).tolist()
     box = Box(x0, y0, max(x1 - x0, 1), max(y1 - y0, 1))

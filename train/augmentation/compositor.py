@@ -31,19 +31,19 @@ class Kind(NamedTuple):
 
 
 MIX = {
-    "boxed damage": Kind(0.13),
-    "canopy": Kind(0.13, distractor=0.5),
-    "canopy leaf": Kind(0.18, pasted=0.04, lesion=0.75, blemish=0.08),
-    "false spot": Kind(0.12),
-    "sick growing": Kind(0.16, pasted=0.25),
-    "sick plucked": Kind(0.08, pasted=0.7),
-    "healthy growing": Kind(0.10, pasted=0.3, lesion=0.4, blemish=0.12, distractor=0.08),
-    "healthy plucked": Kind(0.02, pasted=0.7, lesion=0.35),
-    "twin": Kind(0.03, pasted=0.3, lesion=0.3),
+    "boxed damage": Kind(0.12),
+    "canopy": Kind(0.11, distractor=0.5),
+    "canopy leaf": Kind(0.16, pasted=0.04, lesion=0.75, blemish=0.08),
+    "false spot": Kind(0.14),
+    "sick growing": Kind(0.16, pasted=0.2),
+    "sick plucked": Kind(0.06, pasted=0.95),  # their own paper would give them away
+    "healthy growing": Kind(0.11, pasted=0.45, lesion=0.4, blemish=0.12, distractor=0.08),
+    "healthy plucked": Kind(0.04, pasted=0.85, lesion=0.3),
+    "twin": Kind(0.05, pasted=0.4, lesion=0.25),
     "not tea": Kind(0.05),
 }
 # The chance of each thing around the subject.
-PLAIN_GROUND, LEAVES_BEHIND, OTHER_LESIONS, OTHER_DISTRACTOR, RECAST, CLEAR = 0.3, 0.35, 0.35, 0.15, 0.3, 0.45
+PLAIN_GROUND, LEAVES_BEHIND, OTHER_LESIONS, OTHER_DISTRACTOR, RECAST, CLEAR = 0.45, 0.35, 0.35, 0.15, 0.3, 0.45
 LEAF_SPANS = {(24, 55): 0.08, (55, 125): 0.64, (125, 240): 0.2, (240, 520): 0.08}  # px for the detector, and how often
 MAX_ENLARGING = 1.0
 CENTRE_SHARE = 0.5  # of a crop's side: damage further out is another leaf's
