@@ -17,7 +17,7 @@ from engine.bundle import Bundle
 from engine.datasets import Sample
 from engine.errors import DataError
 from engine.postprocessing.postprocessor import Postprocessor
-from engine.results import UNNAMED, Diagnosis, is_damage
+from engine.results import HEALTHY, NOT_TEA, UNNAMED, Diagnosis, is_damage
 from engine.runtime.progress import track
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ def _adapted(old: Bundle, samples: Sequence[Sample], count: int, folds: list[np.
     naming = Naming(old, seen, targets, rng)
     trials = [naming.trial(np.setdiff1d(learnt, fold), fold) for fold in track(folds, "trying it on held-out photos")]
     trusted = set(old.classifier.labels).union(*(step["photos"] for step in old.training.get("adapted", ())))
-    trusted -= set(old.calibration.unchecked_labels)
+    trusted = trusted - set(old.calibration.unchecked_labels) | {HEALTHY, NOT_TEA}
     held = zip(old.labels, np.bincount(targets[checked], minlength=len(old.labels)), strict=True)
     few = (label for label, n in held if label == UNNAMED or (label not in trusted and n < MIN_VALIDATION_PHOTOS))
     base = replace(old, calibration=replace(old.calibration, unchecked_labels=tuple(few)))

@@ -15,7 +15,7 @@ from engine.datasets import Sample
 from engine.postprocessing.heads import Head
 from engine.postprocessing.postprocessor import appearance_of
 from engine.postprocessing.prototypes import Prototypes
-from engine.results import UNNAMED, damage_mask
+from engine.results import UNNAMED, damage_mask, is_damage
 from engine.runners.base import Runner
 
 MIN_VALIDATION_PHOTOS = 4
@@ -54,7 +54,9 @@ def with_names(
     calibration = replace(
         bundle.calibration,
         temperature=temperature,
-        unchecked_labels=tuple(label for label, is_enough in checked if label == UNNAMED or not is_enough),
+        unchecked_labels=tuple(
+            label for label, is_enough in checked if label == UNNAMED or (is_damage(label) and not is_enough)
+        ),
         radii=fit_radii(distances, targets[is_sick & is_val], prototypes.classes, unfamiliar or USUAL_UNFAMILIAR),
         unfamiliar=unfamiliar,
     )

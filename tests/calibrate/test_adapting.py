@@ -79,9 +79,8 @@ def test_spots_in_healthy_photos_teach_what_is_no_damage_here_and_hide_no_other(
 
 @pytest.mark.parametrize("name", ["format1", "adapted"])
 def test_a_bundle_of_an_old_format_can_be_adapted(name, tmp_path):
-    new = adapted(
-        Bundle.load(REPOSITORY / f"tests/fixtures/{name}.bundle"), photos(tmp_path, "red_rust", range(100, 110), "赤 rust")
-    )
+    old = Bundle.load(REPOSITORY / f"tests/fixtures/{name}.bundle")
+    new = adapted(old, photos(tmp_path, "red_rust", range(100, 110), look="赤 rust"))
     assert said(new.bundle, "healthy", "ash", "赤 rust") == ["healthy", "mosquito_bug", "red_rust"]
 
 

@@ -110,7 +110,7 @@ def test_a_frame_never_calls_damage_sound_and_knows_its_leaves_lengths(samples, 
     for scene in (compositor.frame(rng) for _ in range(300)):
         red = cv2.erode(redness(scene), np.ones((5, 5))) > 0
         assert (scene.damage[red] == SOUND).sum() <= 0.03 * red.sum()
-        if scene.shown_regions() and red.any() and not np.pad(np.zeros((150, 150), bool), 5, constant_values=True)[red].any():
+        if scene.shown_regions() and red.any() and red[5:-5, 5:-5].sum() == red.sum():
             errors.append(np.median(scene.leaf_px[red]) / max(cv2.minAreaRect(np.argwhere(redness(scene)))[1]))
     assert np.median(errors) == pytest.approx(1, abs=0.15)
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from engine.datasets import Dataset, LeafBox, Sample, list_sources
-from engine.datasets.label_tables import write_label_table
 from engine.datasets.annotations import annotations_of
+from engine.datasets.label_tables import write_label_table
 from engine.errors import DataError
 from tests.support.files import save, touch
 
