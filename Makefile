@@ -61,7 +61,7 @@ build/starter/fitted.bundle: build/starter/pruned.bundle
 
 build/starter/pruned.bundle: build/starter/whole.bundle
 	$(BIN)/edge prune $< $(STARTER_PHOTOS) --method amc --episodes 48 --detector-keep 0.5 --keep 0.6 --no-distil \
-		--detector-epochs 14 --epochs 9 --seed 1 --out $@
+		--detector-epochs 14 --epochs 15 --seed 1 --out $@
 
 build/starter/whole.bundle: | $(VENV)/dev.stamp
 	$(BIN)/edge train $(STARTER_PHOTOS) --detector new --detector-epochs 1 --epochs 1 --out $@

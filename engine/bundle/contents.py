@@ -134,10 +134,10 @@ class Bundle:
         manifest, members = archive
         networks: dict[str, Any] = {"verifier": None}
         for role, stored in manifest["networks"].items():
-            parts = {part: members[f"{role}.{ending}"] for part, ending in NETWORK_MEMBERS.items()}
-            parsed = {"preprocessing": Preprocessing(**stored["preprocessing"])}
-            networks[role] = Network(**_with_tuples(stored) | parts | parsed)
-        heads = {part: members[name] for part, name in HEAD_MEMBERS.items()}
+            parts: dict[str, Any] = {part: members[f"{role}.{ending}"] for part, ending in NETWORK_MEMBERS.items()}
+            parts["preprocessing"] = Preprocessing(**stored["preprocessing"])
+            networks[role] = Network(**_with_tuples(stored) | parts)
+        heads: dict[str, Any] = {part: members[name] for part, name in HEAD_MEMBERS.items()}
         calibration = Calibration(**_with_tuples(manifest["calibration"]))
         return cls(**networks, labels=tuple(manifest["labels"]), calibration=calibration, **heads)
 

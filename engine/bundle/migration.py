@@ -91,7 +91,8 @@ def _names(manifest: dict[str, Any], lessons: list[Arrays], features: int, own_l
     for lesson in lessons:
         if not (is_disease := damage_mask(manifest["labels"])[lesson["classes"]]).any():
             continue
-        taught = Head.of_features(*(lesson[part][is_disease] for part in ("classes", "weight", "bias")), head.width)
+        classes, weight, bias = (lesson[part][is_disease] for part in ("classes", "weight", "bias"))
+        taught = Head.of_features(classes, weight, bias, head.width)
         if len(lesson["centres"]):
             gate = GATE_GAIN * lesson["gate"]
             head = head.beside(taught, gate[:-1], gate[-1])

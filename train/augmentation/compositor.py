@@ -23,7 +23,8 @@ from train.augmentation.textures import blend, log_uniform, one_of, turn_of
 class Kind(NamedTuple):
     """How often a kind of subject is drawn, and the chance of each thing that may then happen to it."""
 
-    share: float
+    frames: float  # its share of a detector's scenes
+    crops: float  # and of a classifier's, which only ever sees what a detector has proposed
     pasted: float = 0  # it is cut out, and laid on another ground
     lesion: float = 0
     blemish: float = 0
@@ -31,16 +32,16 @@ class Kind(NamedTuple):
 
 
 MIX = {
-    "boxed damage": Kind(0.12),
-    "canopy": Kind(0.11, distractor=0.5),
-    "canopy leaf": Kind(0.16, pasted=0.04, lesion=0.75, blemish=0.08),
-    "false spot": Kind(0.14),
-    "sick growing": Kind(0.16, pasted=0.2),
-    "sick plucked": Kind(0.06, pasted=0.95),  # their own paper would give them away
-    "healthy growing": Kind(0.11, pasted=0.45, lesion=0.4, blemish=0.12, distractor=0.08),
-    "healthy plucked": Kind(0.04, pasted=0.85, lesion=0.3),
-    "twin": Kind(0.05, pasted=0.4, lesion=0.25),
-    "not tea": Kind(0.05),
+    "boxed damage": Kind(0.12, 0.11),
+    "canopy": Kind(0.11, 0.06, distractor=0.5),
+    "canopy leaf": Kind(0.16, 0.12, pasted=0.04, lesion=0.75, blemish=0.08),
+    "false spot": Kind(0.14, 0.21),
+    "sick growing": Kind(0.16, 0.17, pasted=0.2),
+    "sick plucked": Kind(0.06, 0.09, pasted=0.95),  # their own paper would give them away
+    "healthy growing": Kind(0.11, 0.10, pasted=0.45, lesion=0.4, blemish=0.12, distractor=0.08),
+    "healthy plucked": Kind(0.04, 0.05, pasted=0.85, lesion=0.3),
+    "twin": Kind(0.05, 0.06, pasted=0.4, lesion=0.25),
+    "not tea": Kind(0.05, 0.03),
 }
 # The chance of each thing around the subject.
 PLAIN_GROUND, LEAVES_BEHIND, OTHER_LESIONS, OTHER_DISTRACTOR, RECAST, CLEAR = 0.45, 0.35, 0.35, 0.15, 0.3, 0.45
@@ -69,14 +70,14 @@ class Compositor:
             for kind, subject in _subjects_in(source):
                 subjects[kind].append(subject)
         self._subjects = {kind: (own, _cumulative_weights(own)) for kind, own in subjects.items() if own}
-        self._kinds, self._shares = list(self._subjects), np.cumsum([MIX[kind].share for kind in self._subjects])
+        self._frame_shares, self._crop_shares = np.cumsum([MIX[kind][:2] for kind in self._subjects], 0).T
         self._grounds = [s for s in pool.sources if s.label in (None, HEALTHY, NOT_TEA) and not s.is_plucked]
         self._canopies = [source for source in self._grounds if source.label is None] or self._grounds
         self._extras = [subject for subject in subjects["healthy growing"] + subjects["twin"] if subject.outline]
 
     def frame(self, rng: Generator) -> Scene:
         """A part of a picture as the detector meets it, at any of the scales that are searched."""
-        kind, subject = self._choose(rng)
+        kind, subject = self._choose(self._frame_shares, rng)
         longest = MAX_ENLARGING * max(subject.leaf_px or subject.source.leaf_px, self._side / 2)
         shortest, most = rng.choice(list(LEAF_SPANS), p=list(LEAF_SPANS.values()))
         leaf_px = log_uniform(shortest, most, rng) if shortest < longest else longest * rng.uniform(0.45, 1)
@@ -88,7 +89,7 @@ class Compositor:
 
     def crop(self, context: float, rng: Generator) -> tuple[Scene, str | None]:
         """A crop around a spot as the classifier meets it, and its label: None for damage that has no name."""
-        kind, subject = self._choose(rng)
+        kind, subject = self._choose(self._crop_shares, rng)
         low, high = (round(self._side * (1 + sign * CENTRE_SHARE) / 2) for sign in (-1, 1))
         for attempt in range(TRIES):
             leaf_px = self._side / context * log_uniform(0.6, 1.7, rng)
@@ -106,8 +107,8 @@ class Compositor:
             return self._photographed(scene, rng), subject.source.label
         return self._photographed(scene, rng), subject.source.label or HEALTHY
 
-    def _choose(self, rng: Generator) -> tuple[str, Subject]:
-        kind = self._kinds[int(self._shares.searchsorted(rng.random() * self._shares[-1]))]
+    def _choose(self, shares: np.ndarray, rng: Generator) -> tuple[str, Subject]:
+        kind = list(self._subjects)[int(shares.searchsorted(rng.random() * shares[-1]))]
         return kind, self._subject_of(kind, rng)
 
     def _subject_of(self, kind: str, rng: Generator) -> Subject:
