@@ -106,12 +106,13 @@ def test_a_crop_is_called_sick_only_if_the_sick_leaf_is_in_it(samples, true_colo
 
 def test_a_frame_never_calls_damage_sound_and_knows_its_leaves_lengths(samples, true_colours):
     compositor, rng = Compositor(pool(samples[:4]), 160, ()), np.random.default_rng(0)
-    errors = []
+    errors, marks = [], []
     for scene in (compositor.frame(rng) for _ in range(300)):
         red = cv2.erode(redness(scene), np.ones((5, 5))) > 0
-        assert (scene.damage[red] == SOUND).sum() <= 0.03 * red.sum()
+        marks += scene.damage[red].tolist()
         if scene.shown_regions() and red.any() and red[5:-5, 5:-5].sum() == red.sum():
             errors.append(np.median(scene.leaf_px[red]) / max(cv2.minAreaRect(np.argwhere(redness(scene)))[1]))
+    assert marks.count(SOUND) < 0.005 * len(marks)  # what shows through a distractor
     assert np.median(errors) == pytest.approx(1, abs=0.15)
 
 
