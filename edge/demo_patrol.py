@@ -13,7 +13,7 @@ from edge.evidence import jpeg_of
 from edge.position.fixes import Position, position_fields
 from engine.images.drawing import draw_blighted, draw_canopy
 
-WIDTH, HEIGHT, FPS, STEP_PX, LEAF_PX = 1280, 720, 8, 128, 110
+WIDTH, HEIGHT, FPS, STEP_PX, LEAF_PX = 1280, 720, 8, 128, 130
 PANELS, PANEL_PX = 5, 640
 LESIONS = ((170, 180), (450, 520)), ((320, 360),), ((480, 150), (140, 400), (400, 590))  # on each spotted panel
 PANELS_A_ROW, ROWS_A_BLOCK = 4, 3
