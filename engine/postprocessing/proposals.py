@@ -12,7 +12,7 @@ from engine.preprocessing.pyramid import CELL_PX, KNOWN_LEAF_PX
 
 USUAL_LEAF_PX = 64  # the detector gives a leaf's length as the log of its ratio to this
 LEAF_PX = (32, 640)  # the range that it was taught
-LEAST_LOGIT = -1.5
+LEAST_LOGIT = -1.0  # a weaker peak seldom passes, and each costs a crop
 SAME_LEAF = 0.6  # of a leaf's length: a weaker peak that is nearer than this is the same damage
 EDGE_DROPS = (1.25, 5)  # a spot ends where the logit falls under zero, kept within these distances of its peak's
 MAX_PROPOSALS = 256  # a frame holds up to 300 leaves
