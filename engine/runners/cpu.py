@@ -46,7 +46,8 @@ class CpuRunner(Runner):
                 finally:
                     self._splitting.release()
             else:
-                parts = share_out(partial(self._run_on, 1), list(batch[:, None]))
+                # A few crops at a time share the reading of the weights. Two parts a core keep the cores level.
+                parts = share_out(partial(self._run_on, 1), np.array_split(batch, min(len(batch), 2 * usable_cores())))
         with timed("copy_out", trace):
             return joined(parts)
 
