@@ -21,9 +21,8 @@ def test_the_subscriber_example_receives_every_result(photos):
 
 def test_the_python_example_runs(photos, tmp_path):
     shutil.copy(photos / "IMG_0.jpg", tmp_path / "leaf.jpg")
-    from_pixels, from_file = edge(
-        "-c", python_example("node.md"), program=sys.executable, cwd=tmp_path
-    ).stdout.splitlines()
+    done = edge("-c", python_example("node.md"), program=sys.executable, cwd=tmp_path)
+    from_pixels, *_, from_file = done.stdout.splitlines()
     assert from_pixels.split()[0] == from_file
 
 

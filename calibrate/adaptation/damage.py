@@ -11,7 +11,8 @@ from engine.postprocessing.heads import Head
 from engine.postprocessing.prototypes import Prototypes
 from engine.results import damage_mask
 
-MARGIN = 2.0  # in logits, by which a taught spot should be on its side of the threshold
+# In logits, how far a taught spot should be from the threshold. A spot that is only like it moves less far.
+TRUE_MARGIN, FALSE_MARGIN = 3.0, 6.0
 RECALLED_SPOTS, MAX_SPOTS = 600, 1200
 
 
@@ -26,7 +27,8 @@ def damage_head_for(old: Bundle, photos: Sequence[Seen], rng: np.random.Generato
     if not false:
         return old.damage_head
     evidence, side = np.array(true + false), np.repeat([1, -1], [len(true), len(false)])
-    lacking = side * np.maximum(MARGIN - side * (head(evidence)[:, 0] - old.calibration.threshold), 0)
+    margins = np.where(side > 0, TRUE_MARGIN, FALSE_MARGIN)
+    lacking = side * np.maximum(margins - side * (head(evidence)[:, 0] - old.calibration.threshold), 0)
     prototypes = Prototypes.unpack(verifier.prototypes)
     own = ~prototypes.is_added
     is_damage = own & damage_mask(verifier.labels)[prototypes.classes * own]

@@ -16,7 +16,7 @@ from engine.postprocessing.prototypes import Prototypes
 RECALLED_VIEWS = 1500
 ANY_DISTANCE = 1e9
 # The gate is fitted to 1 for the estate and 0 for all that the network knew. Photos of other leaves score lower.
-GATE_MIDDLE, GATE_SHARPNESS = 0.28, 40
+GATE_MIDDLE, GATE_SHARPNESS = 0.36, 40
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def writable(path: Path) -> Path:
 
 def _for_a_bundle(path: Path) -> Path:
     is_taken = path.is_file() and path.stat().st_size and path.suffix != ".bundle"
-    if is_taken and not (zipfile.is_zipfile(path) and zipfile.Path(path, "network.onnx").exists()):
+    if is_taken and not (zipfile.is_zipfile(path) and zipfile.Path(path, "manifest.json").exists()):
         raise typer.BadParameter(f"{path} is there already, and is no bundle; choose another name")
     return writable(path)
 
