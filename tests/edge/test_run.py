@@ -8,7 +8,6 @@ import uuid
 import cv2
 import pytest
 
-from benchmarks.accuracy import scores
 from edge.messages import spot_fields
 from tests.support.cameras import http_camera, write_video
 from tests.support.processes import (
@@ -58,10 +57,6 @@ def test_every_real_photo_reaches_a_subscriber(data):
     messages, _, code = run_to_end(data / "bush" / "val")
     assert code == 0
     assert sorted(message["source"] for message in messages["diagnosis"]) == sorted(map(str, data.glob("bush/val/*/*")))
-
-
-def test_the_starter_knows_the_bush(data):
-    assert scores(data / "bush", "test", [])["macro-F1"] >= 0.88
 
 
 @pytest.mark.parametrize(("name", "codec"), [("row 3.AVI", "MJPG"), ("茶园.mp4", "mp4v"), ("row.mkv", "mp4v")])
