@@ -13,7 +13,7 @@ from calibrate.adaptation.names import Naming, Trial
 from calibrate.adaptation.photos import MAX_PHOTOS, Seen, folds_of, look_at
 from calibrate.confidence.names import MIN_VALIDATION_PHOTOS
 from calibrate.photos import spread_over_classes, targets_of
-from engine.bundle import Bundle
+from engine.bundle import Bundle, Calibration
 from engine.datasets import Sample
 from engine.errors import DataError
 from engine.postprocessing.postprocessor import Postprocessor
@@ -62,7 +62,9 @@ def _adapted(old: Bundle, samples: Sequence[Sample], count: int, folds: list[np.
     trusted = trusted - set(old.calibration.unchecked_labels) | {HEALTHY, NOT_TEA}
     held = zip(old.labels, np.bincount(targets[checked], minlength=len(old.labels)), strict=True)
     few = (label for label, n in held if label == UNNAMED or (label not in trusted and n < MIN_VALIDATION_PHOTOS))
-    base = replace(old, calibration=replace(old.calibration, unchecked_labels=tuple(few)))
+    # An estate has said which diseases it has, so a name needs no more than the usual probability.
+    usual = min(old.calibration.min_confidence, Calibration.min_confidence)
+    base = replace(old, calibration=replace(old.calibration, unchecked_labels=tuple(few), min_confidence=usual))
 
     def bundle_of(photos: np.ndarray, trial: Trial) -> Bundle:
         head = damage_head_for(old, [seen[index] for index in photos], rng)

@@ -9,10 +9,13 @@ import numpy as np
 from calibrate.spots import Sighting
 from engine.bundle import Bundle, Network
 from engine.postprocessing.heads import Head
+from engine.postprocessing.postprocessor import DAMAGE_SCORES
 from engine.runtime.arrays import unpack_arrays
 
-# Of the verifier's log odds, the detector's logit of damage, its logit of tea, and 1.
-USUAL_WEIGHTS = np.array([0.5, 0.5, 0.0, 0.0])
+# From the mean of the two networks' logits, the logit of tea and 1, to a weight for each score and a bias. The two
+# count equally: a photo's true spot is the detector's strongest, so a fit would trust the detector too much.
+TIES = np.array([[0.5, 0.5, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+USUAL_WEIGHTS = np.array([1.0, 0, 0])
 RESTRAINT, NEWTON_STEPS = 4.0, 20  # towards those, as the weight of so many spots
 USUAL_FALSE_ALARMS = 0.05
 MIN_HEALTHY_VIEWS = 10
@@ -22,7 +25,7 @@ LEAST_THRESHOLD = -3.0
 def damage_head(verifier: Network, weights: np.ndarray = USUAL_WEIGHTS) -> bytes:
     """The verifier's features are left for `edge adapt` to weigh."""
     features = unpack_arrays(verifier.reference)["features"].shape[1]
-    return Head.of_scores(np.zeros(1, int), weights[None, :-1], weights[-1:], features).pack()
+    return Head.of_scores(np.zeros(1, int), weights[None] @ TIES[:, :-1], weights[-1:], features).pack()
 
 
 def with_damage_head(bundle: Bundle, held_out: Sequence[Sighting]) -> Bundle:
@@ -30,7 +33,7 @@ def with_damage_head(bundle: Bundle, held_out: Sequence[Sighting]) -> Bundle:
     looks = [(look, 1) for seen in held_out for look in seen.true_looks()]
     looks += [(look, 0) for seen in held_out for look in seen.false_looks()]
     weights, count = USUAL_WEIGHTS, len(USUAL_WEIGHTS)
-    scores = np.array([[*look.evidence[1 - count :], 1] for look, _ in looks]).reshape(-1, count)
+    scores = np.array([TIES @ [*look.evidence[-DAMAGE_SCORES:], 1] for look, _ in looks]).reshape(-1, count)
     truth = np.array([is_true for _, is_true in looks])
     for _ in range(NEWTON_STEPS):
         said = (1 + np.tanh(scores @ weights / 2)) / 2

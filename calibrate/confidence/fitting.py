@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -48,9 +48,15 @@ def calibrated(
 
 
 def recalibrated(
-    bundle: Bundle, sources: Sequence[Path], false_alarms: float | None, unfamiliar: float | None
+    bundle: Bundle,
+    sources: Sequence[Path],
+    false_alarms: float | None,
+    unfamiliar: float | None,
+    min_confidence: float | None = None,
 ) -> Recalibrated:
     """With photos of just the bundle's classes, all that `calibrated` fits. Otherwise the threshold alone."""
+    if min_confidence:
+        bundle = replace(bundle, calibration=replace(bundle.calibration, min_confidence=min_confidence))
     brought = {s.label for part in list_sources(sources, bundle.labels) for s in part if not s.is_doubtful}
     has_all = brought <= set(bundle.labels) <= brought | SUPPLIED and any(map(is_damage, brought))
     dataset = read_dataset(sources, bundle) if has_all else read_unsplit(sources, bundle)

@@ -26,6 +26,9 @@ def confidence(
         float | None,
         share_option(0.5, "Of known sick photos, to go unnamed. Left out: 0.005."),
     ] = None,
+    min_confidence: Annotated[
+        float | None, share_option(1, "The probability that a disease needs to be named. Left out: the bundle's.")
+    ] = None,
 ) -> None:
     """Set the threshold for a rate of false alarms, from healthy photos or boxed pictures. With photos of every class,
     also fit the names and the test of unfamiliarity."""
@@ -33,7 +36,7 @@ def confidence(
     from engine.bundle import Bundle
 
     old = Bundle.load(model)
-    new = recalibrated(old, data, false_alarms, unfamiliar)
+    new = recalibrated(old, data, false_alarms, unfamiliar, min_confidence)
     new.bundle.save(out)
     fitted = new.bundle.calibration
     what = f"temperature {fitted.temperature:g}" if new.is_whole else "a new threshold only"

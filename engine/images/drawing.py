@@ -43,9 +43,9 @@ def draw_blighted(canopy: np.ndarray, centres: Iterable[tuple[int, int]], leaf_p
 def _blight(rng: np.random.Generator, leaf: np.ndarray) -> None:
     """Mottled, with a ragged dark rim and a yellow halo."""
     side = len(leaf)
-    ragged, mottle = (cv2.resize(rng.normal(size=(cells, cells)), (side, side)) for cells in (12, 30))
+    ragged, mottle = (cv2.resize(rng.normal(size=(cells, cells)), (side, side)) for cells in (20, 70))
     across, along = np.mgrid[-0.5 : 0.5 : side * 1j, -0.5 : 0.5 : side * 1j]
-    reach = np.hypot(across / 0.15, along / 0.19) + 0.12 * ragged  # 1 at the patch's edge
+    reach = np.hypot(across / 0.12, along / 0.17) + 0.25 * ragged  # 1 at the patch's edge
     for colour, edge, softness in ((HALO_BGR, 1.3, 0.35), (RIM_BGR, 1.05, 0.1), (DEAD_BGR, 0.9, 0.3)):
         opacity = np.clip((edge - reach) / softness, 0, 1)[..., None]
         leaf += opacity * (np.multiply.outer(1 + 0.14 * mottle, colour) - leaf)

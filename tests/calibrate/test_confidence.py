@@ -65,11 +65,11 @@ def test_in_a_boxed_picture_only_a_spot_outside_damage_and_doubt_is_false():
     ]
 
 
-def test_the_damage_head_trusts_the_network_that_is_right():
+def test_the_damage_head_gives_the_true_log_odds():
     rng = np.random.default_rng(0)
-    seen = [sighting(("healthy", "rust")[n % 2], (0, rng.normal(4 * (n % 2) - 2), rng.normal())) for n in range(400)]
-    _, verifier, detector, _ = Head.unpack(with_damage_head(SPOTTER, seen).damage_head).weight[0]
-    assert verifier > 5 * abs(detector)
+    seen = [sighting(("healthy", "rust")[n % 2], (0, *rng.normal(2 * (n % 2), 2, 2))) for n in range(2000)]
+    head = Head.unpack(with_damage_head(SPOTTER, seen).damage_head)
+    assert [*head.weight[0, 1:3], *head.bias] == pytest.approx([0.5, 0.5, -1], abs=0.12)
 
 
 def test_a_stranger_is_found_where_the_known_photos_never_vary():
