@@ -58,7 +58,7 @@ starter: build/starter/fitted.bundle
 
 build/starter/fitted.bundle: build/starter/pruned.bundle
 	$(BIN)/edge calibrate confidence $(STARTER_PHOTOS) --model $< --false-alarms 0.1 --unfamiliar 0.25 \
-		--min-confidence 0.9 --out $@
+		--min-confidence 0.8 --out $@
 
 build/starter/pruned.bundle: build/starter/whole.bundle
 	$(BIN)/edge prune $< $(STARTER_PHOTOS) --method amc --episodes 48 --detector-keep 0.5 --keep 0.6 --no-distil \
