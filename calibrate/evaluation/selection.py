@@ -8,9 +8,9 @@ from pathlib import Path
 from engine.bundle import Bundle
 from engine.datasets import Sample, list_sources, read_dataset
 from engine.datasets.grouping import survey
-from engine.datasets.spelling import SPLITS
 from engine.errors import DataError
 from engine.results import UNNAMED
+from engine.spelling import SPLITS
 
 EVERYTHING = "all"
 SEEN = {"train": "trained on", "twins": "trained on copies or near copies of", "val": "chosen and calibrated on"}

@@ -24,7 +24,7 @@ from defusedxml import ElementTree
 from shapely.geometry import shape
 
 from edge.dashboard.estate import MAX_NAME_CHARACTERS, RequestError, tidy
-from engine.datasets.spelling import plain_name
+from engine.spelling import plain_name
 
 MAX_FILE_BYTES, MAX_UNPACKED_BYTES = 32 << 20, 128 << 20
 MAX_BLOCKS, MAX_CORNERS = 5000, 1_000_000

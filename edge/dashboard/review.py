@@ -18,7 +18,7 @@ from edge.dashboard.filing import Filing
 from edge.dashboard.schema import AWAITS_REVIEW
 from edge.dashboard.store import Store
 from edge.dashboard.tallies import recounting, stretches_of
-from engine.datasets.spelling import plain_name, split_named
+from engine.spelling import plain_name, split_named
 
 MOST_AT_ONCE = 1000
 # Each follows the queue's index, so the first few are found without a sort.

@@ -13,8 +13,8 @@ from edge.dashboard.answers import NOT_DAMAGE, UNKNOWN, UNUSABLE
 from edge.dashboard.database import ask
 from edge.dashboard.pictures import PICTURED
 from edge.messages import DAMAGE_MAP_SIDE
-from engine.datasets.spelling import plain_name, split_named
 from engine.images.folders import SYSTEM_NAMES
+from engine.spelling import plain_name, split_named
 
 NOT_IN_A_FOLDER_NAME = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|^[. ]|[. ]$')
 DEVICE_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # to Windows

@@ -7,10 +7,10 @@ from pathlib import Path
 from engine.datasets.label_tables import read_groups
 from engine.datasets.leaf_boxes import FILE_NAME, read_box_rows
 from engine.datasets.samples import Sample
-from engine.datasets.spelling import Spellings, plain_name, split_named, undamaged_folder
 from engine.errors import DataError
 from engine.images.folders import find_pictures
 from engine.results import HEALTHY, is_damage
+from engine.spelling import Spellings, plain_name, split_named, undamaged_folder
 
 DOUBTFUL = ("minor", "dead")
 

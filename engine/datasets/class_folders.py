@@ -8,10 +8,10 @@ from pathlib import Path
 from engine.datasets.label_tables import read_groups
 from engine.datasets.leaf_boxes import read_leaf_boxes
 from engine.datasets.samples import Sample
-from engine.datasets.spelling import SPLIT_NAMES, Spellings, means_healthy, split_named
 from engine.errors import DataError
 from engine.images.folders import PICTURE_SUFFIXES, find_pictures, visible_entries
 from engine.results import HEALTHY, is_damage
+from engine.spelling import SPLIT_NAMES, Spellings, means_healthy, split_named
 
 log = logging.getLogger(__name__)
 

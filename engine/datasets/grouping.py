@@ -16,12 +16,12 @@ import numpy as np
 
 from engine.datasets.fingerprints import DETAIL, SIDE, fingerprint, same_scene
 from engine.datasets.samples import Sample
-from engine.datasets.spelling import split_named
 from engine.errors import PictureError
 from engine.images.pictures import read_picture
 from engine.runtime.cores import usable_cores
 from engine.runtime.disjoint import DisjointSets
 from engine.runtime.progress import track
+from engine.spelling import split_named
 
 CANDIDATES, NEIGHBOURS = 3, 2  # compared in detail with each photo: the most alike, and the next in file order
 BURST_S = 2

@@ -8,9 +8,9 @@ from pathlib import Path
 from engine.datasets.leaf_boxes import LABEL_HEADINGS, read_leaf_boxes
 from engine.datasets.listed_paths import PATH_HEADINGS, PhotoFinder
 from engine.datasets.samples import Sample
-from engine.datasets.spelling import SPLITS, Spellings
 from engine.datasets.tables import NoHeaderError, read_table, write_table
 from engine.errors import DataError
+from engine.spelling import SPLITS, Spellings
 
 MANIFEST = "manifest.csv"
 COLUMNS = {

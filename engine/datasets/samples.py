@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.datasets.spelling import SPLIT_NAMES
 from engine.images.pictures import read_picture
+from engine.spelling import SPLIT_NAMES
 
 
 class LeafBox(NamedTuple):

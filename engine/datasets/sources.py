@@ -12,10 +12,10 @@ from engine.datasets.class_folders import read_class_folders
 from engine.datasets.grouping import survey
 from engine.datasets.label_tables import read_label_table
 from engine.datasets.samples import Dataset, Sample
-from engine.datasets.spelling import Spellings, split_named
 from engine.datasets.splitting import SHARES, SHARES_BESIDE_A_TEST, make_splits, report_conflicts, report_crossings
 from engine.datasets.yolo import YAML_SUFFIXES, find_names_file, read_yolo
 from engine.errors import DataError
+from engine.spelling import Spellings, split_named
 
 if TYPE_CHECKING:  # it loads numba, which the dashboard starts without
     from engine.bundle import Bundle

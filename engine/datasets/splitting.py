@@ -9,7 +9,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from engine.datasets.samples import Sample
-from engine.datasets.spelling import SPLIT_NAMES
+from engine.spelling import SPLIT_NAMES
 
 SHARES = {"train": 0.6, "val": 0.2, "test": 0.2}
 SHARES_BESIDE_A_TEST = {"train": 0.75, "val": 0.25}

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from engine.datasets.spelling import plain_name
 from engine.errors import DataError
 from engine.runtime.atomic import replacing
+from engine.spelling import plain_name
 
 SEPARATORS = ",;\t"
 MAX_BYTES, MAX_TITLE_ROWS = 256 << 20, 50

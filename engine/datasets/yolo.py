@@ -13,10 +13,10 @@ import yaml
 
 from engine.datasets.listed_paths import PhotoFinder
 from engine.datasets.samples import LeafBox, Sample
-from engine.datasets.spelling import SPLITS, Spellings, split_named, undamaged_folder
 from engine.errors import DataError
 from engine.images.folders import find_pictures, visible_entries
 from engine.results import HEALTHY
+from engine.spelling import SPLITS, Spellings, split_named, undamaged_folder
 
 YAML_SUFFIXES = (".yaml", ".yml")
 NAME_LISTS = ("classes.txt", "obj.names", "_darknet.labels")

@@ -131,6 +131,6 @@ def test_each_rule_is_enforced(quantised, spoil, rule):
 def test_the_stored_graph_is_not_given_to_tensorrt_as_it_is(network):
     assert "weights that are computed" in next(broken_rules(onnx.load_from_string(network.graph)))
     model = float_graph(network.graph)
-    one, other = [node for node in model.graph.node if node.op_type == "Conv"][:2]
-    other.input[1] = one.input[1]
+    layers = [node for node in model.graph.node if node.op_type == "Conv"]
+    model.graph.node.append(onnx.helper.make_node("Conv", layers[0].input, ["again"]))
     assert "shared by 2 layers" in " ".join(broken_rules(model))

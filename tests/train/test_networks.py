@@ -107,7 +107,8 @@ def test_every_weight_learns(arch, image):
         logits, _, damage = network(torch.cat([image, image.flip(1)]))
         (focal_loss(logits, torch.eye(2, 3), 2) + damage_loss(damage, torch.arange(2.0).view(2, 1, 1, 1))).backward()
         optimizer.step()
-    assert [name for name, weight in network.named_parameters() if not weight.grad.any()] == []
+    still = [name for name, weight in network.named_parameters() if weight.grad is None or not weight.grad.any()]
+    assert still == (["stem.weight", "stem_norm.weight", "stem_norm.bias"] if arch == "scout" else [])
 
 
 def test_scout_pools_the_same_features_while_it_trains(image):

@@ -55,12 +55,12 @@ def test_a_narrowed_network_equals_one_whose_lost_channels_are_ignored(pair, ima
     masked = structure.weights = ignoring_the_rest(arch, structure, kept, image)
     narrowed = structure.narrowed(kept)
     expected, found = (CpuRunner(structure.graph_with(side)).run(image) for side in (masked, narrowed))
-    assert expected.logits.std(0).min() > 1e-4
-    np.testing.assert_allclose(found.logits, expected.logits, atol=2e-3, rtol=2e-3)
-    np.testing.assert_allclose(found.damage, expected.damage, atol=2e-2, rtol=2e-3)
+    assert expected["logits"].std(0).min() > 1e-4
+    np.testing.assert_allclose(found["logits"], expected["logits"], atol=2e-3, rtol=2e-3)
+    np.testing.assert_allclose(found["damage"], expected["damage"], atol=2e-2, rtol=2e-3)
 
     network = take_weights(build_network(arch, 3, SIZE), narrowed).eval()
-    np.testing.assert_allclose(network(torch.from_numpy(image))[0].detach(), found.logits, atol=2e-3, rtol=2e-3)
+    np.testing.assert_allclose(network(torch.from_numpy(image))[0].detach(), found["logits"], atol=2e-3, rtol=2e-3)
     with FlopCounterMode(display=False) as counter:
         network(torch.from_numpy(image[:1]))
     # ECA's few multiply-adds are counted at the full width.

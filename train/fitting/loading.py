@@ -1,6 +1,8 @@
 """Augmented training batches. Each depends only on the seed and its step, so a resumed run sees the same ones."""
 
 import multiprocessing
+import os
+import threading
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -43,7 +45,7 @@ class Batches(data.Dataset[Batch]):
         """Made ahead in `workers` processes, if any: the work is many small calls, for which threads would queue."""
         # The server is a fresh process that imports torch once. Spawned workers would each do so, one after another.
         (context := multiprocessing.get_context("forkserver")).set_forkserver_preload([__name__])
-        apart = {"multiprocessing_context": context, "worker_init_fn": _use_one_thread, "prefetch_factor": 4}
+        apart = {"multiprocessing_context": context, "worker_init_fn": _start_worker, "prefetch_factor": 4}
         settings = apart | {"pin_memory": torch.cuda.is_available()} if workers else {}
         return iter(data.DataLoader(self, None, sampler=steps, num_workers=workers, **settings))  # type: ignore[arg-type]
 
@@ -134,5 +136,13 @@ def draw_epoch(weights: np.ndarray, length: int, rng: Generator) -> np.ndarray:
     return rng.permutation(shuffled[np.minimum(picks, len(weights) - 1)])
 
 
-def _use_one_thread(_: int) -> None:
+def _start_worker(_: int) -> None:
     cv2.setNumThreads(1)
+    threading.Thread(target=_end_with_the_trainer, daemon=True).start()
+
+
+def _end_with_the_trainer() -> None:
+    """torch watches only the fork server, which outlives a trainer that is killed."""
+    if trainer := multiprocessing.parent_process():
+        trainer.join()
+        os._exit(1)

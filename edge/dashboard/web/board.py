@@ -16,7 +16,7 @@ from edge.dashboard.login import Login
 from edge.dashboard.receiver import Receiver
 from edge.dashboard.store import Store
 from edge.dashboard.uploads import Uploads
-from engine.datasets.spelling import Spellings
+from engine.spelling import Spellings
 
 TypedLabel = Annotated[str, Query(max_length=255, description="A disease, or `unknown`. Empty for all damage.")]
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from edge.evidence import jpeg_of
 from engine.datasets.class_folders import read_class_folders
-from engine.datasets.spelling import Spellings
+from engine.spelling import Spellings
 from tests.support.office import in_block, open_office, stretch
 from tests.support.processes import receive, subscriber, wait_until
 from tests.support.records import JPEG, coverage, finding, id_of
