@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 PIP_INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-# Much of the tests' time is spent waiting for other processes. torch must not spin meanwhile.
+# Much of the tests' time is spent waiting for other processes. torch and BLAS get one thread, so as not to spin meanwhile.
 PYTEST_FLAGS ?= --numprocesses 2 --dist loadfile
 # On a Jetson, OpenCV and TensorRT are the system's.
 VENV_FLAGS = $(if $(findstring tegra,$(shell uname -r)),--system-site-packages)
@@ -18,19 +18,19 @@ demo: $(VENV)/dashboard.stamp
 install: $(VENV)/node.stamp
 
 test: lint system-parts
-	OMP_WAIT_POLICY=passive $(BIN)/pytest $(PYTEST_FLAGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PYTEST_FLAGS)
 
 # What depends on the versions that JetPack 6.2 brings: Python 3.10, for which the lock has numpy 1, OpenCV 4 and
 # SQLAlchemy 2.0. No torch.
 JETPACK_TESTS = tests/engine/test_diagnoser.py tests/engine/test_pictures.py tests/engine/test_quality.py \
-	tests/engine/test_resize.py tests/engine/test_visushrink.py tests/engine/runners/test_every_runner.py \
+	tests/engine/test_resize.py tests/engine/test_visushrink.py \
 	tests/edge/test_capture.py tests/edge/test_delivery.py tests/edge/test_findings.py tests/edge/test_position.py \
 	tests/edge/test_settings.py tests/edge/dashboard/test_outlines.py tests/edge/dashboard/test_review.py \
 	tests/edge/test_patrol.py::test_a_robot_directs_a_node_that_reports_to_systemd_and_prometheus \
 	tests/test_installed.py::test_the_base_install_has_wheels_for_a_jetson
 test-jetpack: .venv-jetpack/jetpack.stamp system-parts
 	.venv-jetpack/bin/python -c "import cv2, numpy; assert (numpy.__version__[0], cv2.__version__[0]) == ('1', '4')"
-	.venv-jetpack/bin/pytest $(PYTEST_FLAGS) $(JETPACK_TESTS)
+	OMP_NUM_THREADS=1 .venv-jetpack/bin/pytest $(PYTEST_FLAGS) $(JETPACK_TESTS)
 
 # Real peers for the tests, which skip with a reason without them. Only root installs them.
 SYSTEM_PARTS = chromium faketime ffmpeg gir1.2-gst-rtsp-server-1.0 gpsd gpsd-clients gstreamer1.0-plugins-good \
