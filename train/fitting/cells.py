@@ -11,6 +11,7 @@ from torch.nn import functional
 from engine.postprocessing.proposals import USUAL_LEAF_PX
 from engine.preprocessing.pyramid import CELL_PX
 from train.augmentation.scene import MAYBE_TEA, PRESUMED_SOUND, TEA, UNKNOWN, Scene
+from train.fitting.losses import NEVER
 
 MAX_REGIONS = 4
 PRESUMED_WEIGHT = 0.3
@@ -18,7 +19,6 @@ HIDDEN_DAMAGE = 0.04  # of the regions show none. A network that had to fire on 
 FIRING_SHARE, LEAST_FIRING = 0.04, 2  # of a region's cells, which have to find its damage
 WORST_CELLS = 3
 WORST_WEIGHT, ALL_SOUND_WEIGHT, EXACT_WEIGHT, TEA_WEIGHT, LEAF_WEIGHT = 1.5, 8, 0.4, 0.3, 0.5
-NEVER = -1e4
 
 
 class Cells(NamedTuple):
